@@ -1,0 +1,47 @@
+package blockgen
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow/go/v15/arrow"
+)
+
+// formatKey is the schema metadata that names the decoder, if it is one of ours: "raw", "json" or
+// "cloudwatch-logs". A dataset stores it, so that a later run can decode as the first did.
+const formatKey = "weir.format"
+
+var timestampType = &arrow.TimestampType{Unit: arrow.Microsecond, TimeZone: "UTC"}
+
+// ownFields start every row. The first four identify it.
+var ownFields = []arrow.Field{
+	{Name: "_shard_id", Type: arrow.BinaryTypes.String},
+	{Name: "_sequence_number", Type: arrow.BinaryTypes.String},
+	{Name: "_sub_sequence_number", Type: arrow.PrimitiveTypes.Int64},
+	{Name: "_element", Type: arrow.PrimitiveTypes.Int32},
+	{Name: "_partition_key", Type: arrow.BinaryTypes.String, Nullable: true},
+	{Name: "_arrival_time", Type: timestampType},
+}
+
+// RowSchema returns the schema of the rows that d leads to: _shard_id, _sequence_number,
+// _sub_sequence_number, _element, _partition_key and _arrival_time, and then d's own columns.
+// It fails if two names are equal but for case, since query engines cannot tell those apart.
+func RowSchema(d Decoder) (*arrow.Schema, error) {
+	schema := d.Schema()
+	fields := slices.Concat(ownFields, schema.Fields())
+	seen := make(map[string]int, len(fields))
+	for i, f := range fields {
+		first, taken := seen[strings.ToLower(f.Name)]
+		switch {
+		case !taken:
+			seen[strings.ToLower(f.Name)] = i
+		case first < len(ownFields):
+			return nil, fmt.Errorf("column %q collides with weir's own %q: rename it or leave it out of the schema", f.Name, fields[first].Name)
+		default:
+			return nil, fmt.Errorf("columns %q and %q differ at most in case, which query engines ignore: keep one of them", fields[first].Name, f.Name)
+		}
+	}
+	metadata := schema.Metadata()
+	return arrow.NewSchema(fields, &metadata), nil
+}
