@@ -1,0 +1,62 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME  ?= 10s
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+STAMP   := -X github.com/weir/weir/internal/cli.version=$(VERSION)
+MODULES := $(sort $(dir $(shell find . -name go.mod -not -path './.*' -not -path '*/testdata/*')))
+
+# each runs a command in every module, and fails at the end if it failed in any.
+each = @failed=; for module in $(MODULES); do echo "== $$module: $(1)"; (cd $$module && $(1)) || failed=1; done; [ -z "$$failed" ]
+
+.PHONY: help demo build test vet lint tools bench torture fuzz dist clean need-go need-cc servers
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' Makefile
+
+demo: build ## Land events from an embedded Kinesis endpoint in ./weir-demo; needs only Go
+	bin/weir demo
+
+build: need-go ## Build bin/weir
+	go build -ldflags '$(STAMP)' -o bin/weir ./cmd/weir
+
+test: need-go need-cc servers ## Test every module with the race detector, on third-party servers too
+	$(call each,go test -race -count=1 ./...)
+
+vet: need-go ## Run go vet on every module
+	$(call each,go vet ./...)
+
+lint: need-go ## Run golangci-lint on every module, tests included
+	@tools/install.sh lint
+	$(call each,'$(CURDIR)/.tools/bin/golangci-lint' run --allow-parallel-runners --config '$(CURDIR)/.golangci.yml' ./...)
+
+tools: need-go ## Install the test servers, DuckDB and the linter into .tools/
+	@tools/install.sh
+
+bench: need-go ## Compare weir with other Kinesis consumers
+	cd bench && go run .
+
+torture: need-go servers ## Kill, pause and reshard workers at length, then count the rows
+	WEIR_TORTURE=full go test -count=1 -timeout 2h -v ./internal/torture
+
+fuzz: need-go ## Run every fuzz target for FUZZTIME
+	@tools/fuzz.sh $(FUZZTIME)
+
+dist: need-go ## Build static binaries for Linux and macOS into dist/
+	@rm -rf dist && mkdir dist && cp LICENSE dist/
+	@for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; echo "dist/weir-$$os-$$arch"; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '-s -w $(STAMP)' -o dist/weir-$$os-$$arch ./cmd/weir || exit 1; \
+	done
+	@cd dist && { sha256sum weir-* 2>/dev/null || shasum -a 256 weir-*; } > SHA256SUMS
+
+clean: ## Remove what the other targets made
+	rm -rf bin dist weir-demo .tools
+
+servers:
+	@tools/install.sh node minio
+
+need-go:
+	@command -v go >/dev/null || { echo "Go is missing. Install Go 1.26 or later: https://go.dev/dl" >&2; exit 1; }
+
+need-cc: need-go
+	@command -v $$(go env CC | cut -d' ' -f1) >/dev/null || { echo "A C compiler is missing, and the race detector needs one. Install gcc or clang, or run: go test ./..." >&2; exit 1; }
