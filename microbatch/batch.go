@@ -69,3 +69,12 @@ func (b *Batch) Release() {
 		r.Release()
 	}
 }
+
+// Report describes a batch that has become durable.
+type Report struct {
+	Rows        int64
+	Bytes       int64 // of Arrow memory and dead letters
+	DeadLetters int
+	Shards      int
+	SinkTime    time.Duration // retries included
+}
