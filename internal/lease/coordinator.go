@@ -1,0 +1,284 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/retry"
+	"github.com/weir/weir/shard"
+)
+
+// openTimeout leaves time for a table to be created.
+const openTimeout = 2 * time.Minute
+
+// Config describes one worker.
+type Config struct {
+	Store    checkpoint.Store
+	Name     string
+	Duration time.Duration // of a lease: 10 s by default
+	Logger   logrus.FieldLogger
+}
+
+// Coordinator is one worker's part in a fleet, from one start to one stop. Call Open, Bind, Seed if the
+// sink holds positions, and Join; then Heartbeat beside a loop of Round; and Close at the end.
+type Coordinator struct {
+	client
+	id, name string
+	duration time.Duration
+	log      logrus.FieldLogger
+
+	// Open sets these.
+	exclusive bool
+	writes    turns // bounds the writes of leases; heartbeats do not wait for it
+
+	beating   turns  // one heartbeat write at a time
+	beatToken string // guarded by beating
+	nudge     chan struct{}
+
+	watch watch // belongs to the caller of Round
+
+	mu         sync.Mutex
+	opened     bool
+	closed     bool
+	joined     bool // a heartbeat row may exist
+	draining   bool
+	adrift     bool // the store does not hold this worker's origin
+	bound      originRow
+	aliveUntil time.Time // zero while fenced
+	fenceTimer *time.Timer
+	term       int       // counts the times that all leases were dropped
+	rejoined   time.Time // when the last fence ended
+	takes      int64
+	leases     map[string]*Lease
+}
+
+// New returns a Coordinator with an ID of its own. It does no I/O.
+func New(cfg Config) *Coordinator {
+	c := &Coordinator{
+		name: cmp.Or(strings.ToValidUTF8(cfg.Name, "?"), "weir"), duration: cmp.Or(cfg.Duration, 10*time.Second), log: cfg.Logger,
+		beating: make(turns, 1), nudge: make(chan struct{}, 1), leases: map[string]*Lease{},
+		watch: watch{roster: roster{}, settled: map[string]bool{}},
+	}
+	c.client = client{store: cfg.Store, timeout: max(c.duration/2, minCallTimeout)}
+	c.id = strings.ToValidUTF8(c.name[:min(len(c.name), 64)], "") + "-" + randomID()
+	if c.log == nil {
+		c.log = logrus.StandardLogger()
+	}
+	return c
+}
+
+// ID returns the worker's name with a random suffix, as lease rows give their owner.
+func (c *Coordinator) ID() string { return c.id }
+
+// Interval returns the time between rounds. A death is noticed within two of them and a lease duration.
+func (c *Coordinator) Interval() time.Duration { return c.duration / 5 }
+
+// Stored is what a store holds.
+type Stored struct {
+	Origin shard.Origin // zero if there is none
+	Shards map[string]shard.Progress
+}
+
+// Open creates the table or locks the folder, and reads it.
+func (c *Coordinator) Open(ctx context.Context) (Stored, error) {
+	access, err := openStore(ctx, c.store)
+	if err != nil {
+		return Stored{}, err
+	}
+	c.exclusive, c.writes = access.Exclusive, make(turns, writeLimit(access))
+	c.mu.Lock()
+	c.opened = true
+	c.mu.Unlock()
+
+	s, err := c.scanPatiently(ctx)
+	if err != nil {
+		return Stored{}, err
+	}
+	for _, row := range s.stale {
+		if s.origin.token == "" && row.begun() {
+			return Stored{}, &checkpoint.IncompatibleError{
+				Store: storeName, Problem: "holds checkpoints but no origin row",
+				Cure: "run `weir import-kcl` again if it was interrupted, or else `weir reset`",
+			}
+		}
+	}
+	stored := Stored{Origin: s.origin.origin(), Shards: make(map[string]shard.Progress, len(s.leases))}
+	for id, row := range s.leases {
+		if !s.origin.Retired.has(id) {
+			stored.Shards[id] = row.progress()
+		}
+	}
+	c.watch.last = s
+	return stored, nil
+}
+
+func openStore(ctx context.Context, store checkpoint.Store) (access checkpoint.Access, err error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	err = patiently.Do(ctx, func(ctx context.Context) (err error) {
+		access, err = store.Open(ctx)
+		return err
+	})
+	return access, err
+}
+
+func writeLimit(access checkpoint.Access) int {
+	if access.Exclusive {
+		return exclusiveWrites
+	}
+	return sharedWrites
+}
+
+// Bind stores the origin unless the store has one, and returns the one that it holds. If that is
+// another stream's, the error is a *shard.MismatchError.
+func (c *Coordinator) Bind(ctx context.Context, origin shard.Origin) (shard.Origin, error) {
+	if origin.IsZero() {
+		return shard.Origin{}, errors.New("cannot bind " + storeName + " to an origin that names no stream")
+	}
+	row, err := putPatiently(ctx, c.client, originKey, "", newOriginRow(origin))
+	if err := ignoreConflict(err); err != nil {
+		return shard.Origin{}, err
+	}
+	held, err := decodeOrigin(row)
+	switch {
+	case err != nil:
+		return shard.Origin{}, err
+	case held.token == "":
+		return shard.Origin{}, ErrStoreLost
+	case !held.origin().Stream.Equal(origin.Stream):
+		return held.origin(), &shard.MismatchError{State: storeName, Stored: held.origin().Stream, Current: origin.Stream}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.bound = held
+	return held.origin(), nil
+}
+
+// Seed makes the rows that are absent from a sink's positions. Finished shards that are no longer
+// listed get none. It is safe to repeat, and beside other workers.
+func (c *Coordinator) Seed(ctx context.Context, positions map[string]shard.Progress, listed []shard.Shard) error {
+	if len(positions) == 0 {
+		return nil
+	}
+	s, err := c.scanPatiently(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.checkOrigin(s.origin); err != nil {
+		return err
+	}
+	var jobs []func() error
+	for id, row := range seedRows(s.origin.Generation, positions, listed) {
+		if s.leases[id] == nil && !s.origin.Retired.has(id) {
+			jobs = append(jobs, func() error {
+				_, err := putPatiently(ctx, c.client, shardPrefix+id, s.token(id), row)
+				return ignoreConflict(err)
+			})
+		}
+	}
+	return eachUntilError(cap(c.writes), jobs)
+}
+
+func seedRows(generation string, positions map[string]shard.Progress, listed []shard.Shard) map[string]leaseRow {
+	known := make(map[string]shard.Shard, len(listed))
+	for _, sh := range listed {
+		known[sh.ID] = sh
+	}
+	rows := make(map[string]leaseRow, len(positions))
+	for id, p := range positions {
+		if sh, ok := known[id]; ok || !p.Position.IsEnd() {
+			rows[id] = newLeaseRow(generation, sh, time.Time{}).advanced(p)
+		}
+	}
+	// A child that was never read inherits its gap floor now, as its parents may get no rows.
+	for _, sh := range listed {
+		var since time.Time
+		for _, parent := range sh.Parents {
+			if p := positions[parent]; p.Position.IsEnd() {
+				since = earliest(since, p.ReadThrough)
+			}
+		}
+		if !since.IsZero() && !rows[sh.ID].begun() {
+			rows[sh.ID] = newLeaseRow(generation, sh, since)
+		}
+	}
+	return rows
+}
+
+// checkOrigin drops every lease unless the store still holds the origin that this worker reads by.
+func (c *Coordinator) checkOrigin(now originRow) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	switch was := c.bound; {
+	case was.token == "":
+		return errors.New("lease: Bind must come first")
+	case now.token == "":
+		err = ErrStoreLost
+	case !now.origin().Stream.Equal(was.origin().Stream):
+		err = &shard.MismatchError{State: storeName, Stored: now.origin().Stream, Current: was.origin().Stream}
+	case now.Generation == was.Generation:
+	case now.Time.Equal(was.Time) && now.NewestShard == was.NewestShard && now.Resolved.Equal(was.Resolved):
+		c.log.Warn("The checkpoint store was rebuilt with the same start; taking leases anew")
+		c.bound = now
+		c.dropLeases()
+	default:
+		err = ErrReset
+	}
+	if adrift := err != nil; adrift != c.adrift {
+		c.adrift = adrift
+		c.beatSoon()
+		if adrift {
+			c.log.WithError(err).Error("Giving up every lease")
+			c.dropLeases()
+		}
+	}
+	return err
+}
+
+// dropLeases needs c.mu.
+func (c *Coordinator) dropLeases() {
+	c.term++
+	for _, l := range c.leases {
+		l.cancel(retry.ErrLeaseLost)
+	}
+	clear(c.leases)
+}
+
+// Close ends the leases that are left, removes the heartbeat row, which frees them for others, and
+// closes the store. It is safe twice, and after a failed Open.
+func (c *Coordinator) Close(ctx context.Context) error {
+	c.mu.Lock()
+	opened, joined := c.opened && !c.closed, c.joined
+	c.closed, c.aliveUntil = true, time.Time{}
+	if c.fenceTimer != nil {
+		c.fenceTimer.Stop()
+	}
+	c.dropLeases()
+	c.mu.Unlock()
+	if !opened {
+		return nil
+	}
+	var err error
+	if joined {
+		if err = c.leave(ctx); err != nil {
+			err = fmt.Errorf("removing this worker's heartbeat, which others will do after a lease duration: %w", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	return errors.Join(err, c.store.Close(ctx))
+}
+
+func sortLeases(leases []*Lease) {
+	slices.SortFunc(leases, func(a, b *Lease) int { return compareIDs(a.shard.ID, b.shard.ID) })
+}

@@ -1,0 +1,173 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/retry"
+)
+
+// conflictTries bounds the writes of one call. Each conflict that is worth another try is an earlier
+// write of our own that landed late, and of those only one can land on each token.
+const conflictTries = 3
+
+var errClosed = errors.New("the worker has left the fleet")
+
+// Join writes the first heartbeat.
+func (c *Coordinator) Join(ctx context.Context) error {
+	return patiently.Do(ctx, func(ctx context.Context) error { return c.beat(ctx, c.client) })
+}
+
+// Heartbeat writes this worker's row four times a lease duration, until ctx ends. When no write has
+// succeeded for a lease duration, every lease is lost; the next one that does rejoins the fleet.
+func (c *Coordinator) Heartbeat(ctx context.Context) {
+	period := c.duration / 4
+	// A call that hangs must leave time for another before the lease runs out.
+	hasty := client{store: c.store, timeout: c.duration / 2}
+	timer := time.NewTimer(period)
+	defer timer.Stop()
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-c.nudge:
+		}
+		began := time.Now()
+		err := c.beat(ctx, hasty)
+		wait := period
+		switch {
+		case err == nil:
+			failures = 0
+		case ctx.Err() != nil || errors.Is(err, errClosed):
+			return
+		default:
+			if failures++; failures%50 == 1 {
+				c.log.WithError(err).Warn("Cannot write the heartbeat; trying again")
+			}
+			wait = period/4 + rand.N(period/2+1)
+		}
+		timer.Reset(wait - time.Since(began))
+	}
+}
+
+func (c *Coordinator) beat(ctx context.Context, via client) error {
+	if err := c.beating.take(ctx); err != nil {
+		return err
+	}
+	defer c.beating.give()
+	for range conflictTries {
+		began := time.Now()
+		c.mu.Lock()
+		closed := c.closed
+		c.joined = true
+		row := workerRow{
+			Format: format, Name: c.name, Draining: c.draining || c.adrift, At: began.UTC().Truncate(time.Millisecond),
+			LeaseMS: int64((c.duration + time.Millisecond - 1) / time.Millisecond),
+		}
+		c.mu.Unlock()
+		if closed {
+			return errClosed
+		}
+		now, err := put(ctx, via, workerPrefix+c.id, c.beatToken, row)
+		if ignoreConflict(err) != nil {
+			return err
+		}
+		c.beatToken = now.Token
+		if err == nil {
+			c.extend(began.Add(c.duration))
+			return nil
+		}
+		if now.Token == "" {
+			c.mu.Lock()
+			c.fence("This worker's heartbeat was removed from the store; giving up every lease and rejoining")
+			c.mu.Unlock()
+		}
+	}
+	return checkpoint.ErrConflict
+}
+
+// extend counts from when the write began, since no observer can have seen it earlier.
+func (c *Coordinator) extend(until time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	if !c.beatingInTime() && c.fenceTimer != nil {
+		c.rejoined = time.Now()
+		c.log.Info("The heartbeat is written again; rejoining the fleet")
+	}
+	c.aliveUntil = until
+	if c.fenceTimer == nil {
+		c.fenceTimer = time.AfterFunc(time.Until(until), func() { c.Alive() })
+	} else {
+		c.fenceTimer.Reset(time.Until(until))
+	}
+}
+
+// beatingInTime fences the worker if its time is up. After a pause that may be before the timer has
+// fired. It needs c.mu.
+func (c *Coordinator) beatingInTime() bool {
+	if time.Now().Before(c.aliveUntil) {
+		return true
+	}
+	c.fence("No heartbeat was written for a lease duration; giving up every lease until one is")
+	return false
+}
+
+// fence needs c.mu.
+func (c *Coordinator) fence(why string) {
+	if !c.aliveUntil.IsZero() {
+		c.log.WithField("leases", len(c.leases)).Warn(why)
+		c.aliveUntil = time.Time{}
+		c.dropLeases()
+	}
+}
+
+// Alive reports whether this worker may hold leases: its heartbeat is fresh and the store is intact.
+func (c *Coordinator) Alive() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.beatingInTime() && !c.adrift
+}
+
+// SetDraining says whether this worker is to be left out of the shares. A draining worker takes
+// nothing, and keeps its leases until it releases them.
+func (c *Coordinator) SetDraining(draining bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.draining != draining {
+		c.draining = draining
+		c.beatSoon()
+	}
+}
+
+func (c *Coordinator) beatSoon() {
+	select {
+	case c.nudge <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Coordinator) leave(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if err := c.beating.take(ctx); err != nil {
+		return err
+	}
+	defer c.beating.give()
+	policy := retry.Policy{Attempts: conflictTries + 1, Base: 20 * time.Millisecond, Retryable: func(err error) bool {
+		return errors.Is(err, checkpoint.ErrConflict) || retry.Transient(err)
+	}}
+	return policy.Do(ctx, func(ctx context.Context) error {
+		now, err := c.swap(ctx, checkpoint.Change{Expect: c.beatToken, Row: checkpoint.Row{Key: workerPrefix + c.id}})
+		if errors.Is(err, checkpoint.ErrConflict) {
+			c.beatToken = now.Token
+		}
+		return err
+	})
+}

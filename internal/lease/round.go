@@ -1,0 +1,290 @@
+package lease
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/shard"
+)
+
+// These are in lease durations.
+const (
+	// neglectAfter is how long a shard stays free before a worker takes it beyond its share.
+	neglectAfter = 2
+	// calmAfterNeglect is how long that worker then hands nothing over.
+	calmAfterNeglect = 3
+)
+
+// View is what the caller knows of the stream.
+type View struct {
+	Shards []shard.Shard // the latest listing, which may be stale
+	Now    time.Time     // on the service's clock
+	// Until, if set, is the read-through time at which a shard has nothing more to read.
+	Until time.Time
+	Avoid []string // shards not to take now
+}
+
+// Outcome is what a round asks of its caller.
+type Outcome struct {
+	// Taken holds new leases, in order of ID.
+	Taken []*Lease
+	// HandOver holds leases to write, checkpoint and release. Each is named once.
+	HandOver []*Lease
+	// Done means that Until is set and that no shard has anything left, for any worker. Believe it
+	// only of a fresh listing.
+	Done bool
+	// Relist means that the listing seems to lack a reshard.
+	Relist bool
+}
+
+// watch is what Round remembers.
+type watch struct {
+	last      snapshot
+	roster    roster
+	freeSince map[string]time.Time
+	calmUntil time.Time
+	settled   map[string]bool // childless shards for which a new listing has been asked
+}
+
+// round is one pass from a scan to its writes.
+type round struct {
+	*Coordinator
+	view View
+	rows snapshot
+	tree *lineage
+	term int
+	held map[string]*Lease
+
+	living []member
+	dead   []string
+}
+
+// Round reads the store, ends the leases that were lost, and takes and hands over towards this
+// worker's share. It has one caller at a time. The Outcome is valid beside an error, and the next round
+// makes up for what failed unless the error is Fatal.
+func (c *Coordinator) Round(ctx context.Context, view View) (Outcome, error) {
+	c.mu.Lock()
+	r := &round{Coordinator: c, view: view, term: c.term}
+	c.mu.Unlock()
+	if err := r.read(ctx); err != nil {
+		return Outcome{}, err
+	}
+	active := r.tree.active(view.Until)
+	doubts := r.tree.doubt(c.watch.settled)
+	for _, id := range doubts.childless {
+		c.watch.settled[id] = true
+	}
+	unsure := doubts.missing || len(doubts.childless) > 0
+	out := Outcome{Relist: unsure || doubts.behind, Done: !view.Until.IsZero() && len(active) == 0 && !unsure}
+	if !c.Alive() {
+		c.watch.freeSince = nil
+		return out, nil
+	}
+
+	m := r.plan(active)
+	for _, id := range m.handOver {
+		r.held[id].handingOver = true
+		out.HandOver = append(out.HandOver, r.held[id])
+	}
+	sortLeases(out.HandOver)
+	var err error
+	out.Taken, err = r.write(ctx, m.take)
+	return out, err
+}
+
+// read scans the store, and finds out which leases are lost and which workers live.
+func (r *round) read(ctx context.Context) (err error) {
+	began := time.Now()
+	if r.rows, err = r.scan(ctx, r.watch.last); err != nil {
+		return err
+	}
+	r.watch.last = r.rows
+	if err := r.checkOrigin(r.rows.origin); err != nil {
+		return err
+	}
+	r.tree = newLineage(r.view.Shards, r.rows)
+
+	r.mu.Lock()
+	r.held = maps.Clone(r.leases)
+	self := member{id: r.id, draining: r.draining}
+	// After an outage the others get time to come back, and so keep their shards.
+	if began.Sub(r.rejoined) < r.duration/2 {
+		began = time.Time{}
+	}
+	r.mu.Unlock()
+	for id, l := range r.held {
+		// Leases are made only by rounds, so the scan is newer than each take.
+		if row := r.rows.leases[id]; !l.owns(row) {
+			l.lose(row)
+			delete(r.held, id)
+		}
+	}
+
+	delete(r.rows.workers, r.id)
+	if r.exclusive {
+		r.living, r.dead = []member{self}, slices.Collect(maps.Keys(r.rows.workers))
+		return nil
+	}
+	if err := r.findOwners(ctx); err != nil {
+		return err
+	}
+	r.watch.roster.observe(r.rows.workers, time.Now())
+	r.living, r.dead = r.watch.roster.judge(began)
+	r.living = append(r.living, self)
+	return nil
+}
+
+// findOwners looks again for the heartbeats of owners that the scan lacks: a scan is no snapshot, and
+// can show a newcomer's lease without its heartbeat.
+func (r *round) findOwners(ctx context.Context) error {
+	asked := map[string]bool{"": true, r.id: true}
+	for _, row := range r.rows.leases {
+		if _, seen := r.rows.workers[row.Owner]; seen || asked[row.Owner] {
+			continue
+		}
+		asked[row.Owner] = true
+		found, err := r.get(ctx, workerPrefix+row.Owner)
+		if err != nil {
+			return err
+		}
+		if found.Token != "" {
+			if r.rows.workers[row.Owner], err = decodeWorker(found); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *round) plan(active []*node) moves {
+	now := time.Now()
+	s := situation{self: r.id, members: r.living, slots: make([]slot, len(active)), keep: now.Before(r.watch.calmUntil)}
+	for _, l := range r.held {
+		s.keep = s.keep || l.handingOver
+	}
+	living, avoid := map[string]bool{}, map[string]bool{}
+	for _, m := range r.living {
+		living[m.id] = true
+	}
+	for _, id := range r.view.Avoid {
+		avoid[id] = true
+	}
+	freeSince := map[string]time.Time{}
+	neglected := map[string]bool{}
+	for i, n := range active {
+		sl := slot{id: n.ID, avoid: avoid[n.ID]}
+		if n.row != nil {
+			sl.owner = n.row.Owner
+		}
+		if l := r.held[n.ID]; l != nil {
+			// If its row is free already, Release is about to return.
+			sl.held, sl.avoid = l.serial, true
+		}
+		if !living[sl.owner] {
+			// The token tells a shard that stayed free from one that was taken and freed in between.
+			key := n.ID + " " + r.rows.token(n.ID)
+			freeSince[key] = earliest(r.watch.freeSince[key], now)
+			sl.neglected = now.Sub(freeSince[key]) >= neglectAfter*r.duration
+			neglected[n.ID] = sl.neglected
+		}
+		s.slots[i] = sl
+	}
+	r.watch.freeSince = freeSince
+	m := plan(s)
+	if slices.ContainsFunc(m.take, func(id string) bool { return neglected[id] }) {
+		r.watch.calmUntil = now.Add(calmAfterNeglect * r.duration)
+	}
+	return m
+}
+
+// write takes shards and tidies the store. What is not begun within a call's timeout waits for the
+// next round, so that a slow store cannot keep this worker from looking at its leases.
+func (r *round) write(ctx context.Context, take []string) ([]*Lease, error) {
+	var (
+		jobs   []func() error
+		mu     sync.Mutex
+		taken  = map[string]leaseRow{}
+		taking = make(map[string]bool, len(take))
+	)
+	for _, id := range take {
+		taking[id] = true
+		jobs = append(jobs, func() error {
+			row := r.rowOf(r.tree.nodes[id])
+			row.Owner = r.id
+			row.Epoch++
+			now, err := put(ctx, r.client, shardPrefix+id, r.rows.token(id), row)
+			if err == nil {
+				row.token = now.Token
+				mu.Lock()
+				defer mu.Unlock()
+				taken[id] = row
+			} else if err = ignoreConflict(err); err != nil {
+				return fmt.Errorf("taking %s: %w", id, err)
+			}
+			return nil
+		})
+	}
+	jobs = append(jobs, r.chores(ctx, taking)...)
+
+	deadline := time.Now().Add(r.timeout)
+	for i, job := range jobs {
+		jobs[i] = func() error {
+			if time.Now().After(deadline) || !r.Alive() {
+				return nil
+			}
+			return job()
+		}
+	}
+	err := each(cap(r.writes), jobs)
+	if len(taken) == 0 {
+		return nil, err
+	}
+	leases, confirmErr := r.confirm(ctx, taken)
+	return leases, worse(confirmErr, err)
+}
+
+// rowOf returns a shard's row, or the one that it should be given.
+func (r *round) rowOf(n *node) leaseRow {
+	row := newLeaseRow(r.rows.origin.Generation, n.Shard, time.Time{})
+	if n.row != nil {
+		row = *n.row
+	}
+	if row.ReadThrough.IsZero() {
+		row.Since = r.tree.floor(n, r.view.Now).UTC()
+	}
+	return row
+}
+
+// confirm turns rows that were taken into leases. A row may have been absent because it had just been
+// retired, or because the store had just been emptied, and only a later look at the origin can tell.
+// Rows that get no lease here are strays to the next round.
+func (r *round) confirm(ctx context.Context, taken map[string]leaseRow) ([]*Lease, error) {
+	origin, err := r.origin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkOrigin(origin); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.beatingInTime() || r.term != r.Coordinator.term {
+		return nil, nil
+	}
+	var leases []*Lease
+	for id, row := range taken {
+		if n := r.tree.nodes[id]; !origin.Retired.has(id) {
+			var since time.Time
+			if row.ReadThrough.IsZero() {
+				since = r.tree.since(n, r.view.Now)
+			}
+			leases = append(leases, r.newLease(n.Shard, row, since))
+		}
+	}
+	sortLeases(leases)
+	return leases, nil
+}
