@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/weir/weir/retry"
 )
 
@@ -16,12 +18,13 @@ const (
 	defaultOutage   = 10 * time.Minute
 )
 
-// persist repeats an attempt at the user's code under the sink's policy.
-func (e *Engine) persist(ctx context.Context, who string, attempt func(context.Context) error) error {
-	defer e.setBusy(false)
-	policy := e.Retry
-	if policy.Retryable == nil {
-		faults, bounded := 0, policy.Attempts != 0 || policy.Within != 0
+// Policy completes the user's policy for one series of attempts at their code: any error is worth
+// another, and each is logged.
+func Policy(user retry.Policy, log logrus.FieldLogger, what string) retry.Policy {
+	policy := user
+	bounded := user.Attempts != 0 || user.Within != 0
+	if user.Retryable == nil {
+		faults := 0
 		policy.Retryable = func(err error) bool {
 			if !bounded && !retry.Transient(err) {
 				faults++
@@ -33,26 +36,38 @@ func (e *Engine) persist(ctx context.Context, who string, attempt func(context.C
 		}
 	}
 	policy.OnRetry = func(a retry.Attempt) {
-		e.Log.WithError(a.Err).WithField("attempt", a.Number).Warnf("%s failed: trying again in %s", who, a.Wait.Round(time.Millisecond))
-		if e.Retry.OnRetry != nil {
-			e.Retry.OnRetry(a)
+		log.WithError(a.Err).WithField("attempt", a.Number).Warnf("%s failed: trying again in %s", what, a.Wait.Round(time.Millisecond))
+		if user.OnRetry != nil {
+			user.OnRetry(a)
 		}
 	}
-	return policy.Do(ctx, attempt)
+	return policy
 }
 
-// call runs the user's code with a deadline, and turns its panic into an error. A call that ran into
-// the deadline still counts as stuck.
-func (e *Engine) call(ctx context.Context, fn func(context.Context) error) (err error) {
+// Recovering turns a panic of the user's code into an error, and logs its stack.
+func Recovering(log logrus.FieldLogger, fn func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) (err error) {
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic: %v", p)
+				log.WithField("stack", string(debug.Stack())).Error(err)
+			}
+		}()
+		return fn(ctx)
+	}
+}
+
+// persist repeats an attempt at the user's code.
+func (e *Engine) persist(ctx context.Context, what string, attempt func(context.Context) error) error {
+	defer e.setBusy(false)
+	return Policy(e.Retry, e.Log, what).Do(ctx, attempt)
+}
+
+// call runs the user's code with a deadline. One that ran into it still counts as stuck.
+func (e *Engine) call(ctx context.Context, fn func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	e.setBusy(true)
-	defer func() {
-		e.setBusy(ctx.Err() != nil)
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v", p)
-			e.Log.WithField("stack", string(debug.Stack())).Error(err)
-		}
-	}()
-	return fn(ctx)
+	defer func() { e.setBusy(ctx.Err() != nil) }()
+	return Recovering(e.Log, fn)(ctx)
 }

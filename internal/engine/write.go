@@ -21,17 +21,19 @@ var errOrphaned = errors.New("none of the batch's shards is held any more")
 func (e *Engine) write(ctx context.Context, cut generator.Cut) error {
 	defer e.Generator.Release(cut)
 	began := time.Now()
-	blocks := slices.Clone(cut.Blocks)
+	blocks := slices.DeleteFunc(slices.Clone(cut.Blocks), dropped)
 	for {
-		blocks = slices.DeleteFunc(blocks, dropped)
 		batch, size := e.assemble(blocks, cut.Watermark)
 		wanted := len(batch.Records())+len(batch.DeadLetters()) > 0 || e.ExactlyOnce != nil && len(batch.Ranges()) > 0
 		var err error
 		if wanted {
 			err = e.deliver(ctx, batch, blocks)
 		}
-		if conflict, ok := errors.AsType[*microbatch.ConflictError](err); ok && e.dropConflicts(blocks, conflict) {
-			continue
+		if conflict, ok := errors.AsType[*microbatch.ConflictError](err); ok && e.ExactlyOnce != nil {
+			if rest := e.dropConflicts(blocks, conflict); len(rest) < len(blocks) {
+				blocks = rest
+				continue
+			}
 		}
 		switch {
 		case errors.Is(err, errOrphaned):
@@ -123,18 +125,21 @@ func (e *Engine) commit(ctx context.Context, batch *microbatch.Batch) error {
 	return nil
 }
 
-// dropConflicts reports whether the conflict named any of the blocks' shards.
-func (e *Engine) dropConflicts(blocks []*generator.Block, conflict *microbatch.ConflictError) bool {
+// dropConflicts drops the lanes that a conflict names, and returns the other blocks.
+func (e *Engine) dropConflicts(blocks []*generator.Block, conflict *microbatch.ConflictError) (rest []*generator.Block) {
 	lanes := map[*generator.Lane]bool{}
 	for _, b := range blocks {
-		if e.ExactlyOnce != nil && !lanes[b.Lane] && slices.Contains(conflict.Shards, b.Range.Shard) {
+		switch {
+		case !slices.Contains(conflict.Shards, b.Range.Shard):
+			rest = append(rest, b)
+		case !lanes[b.Lane]:
 			lanes[b.Lane] = true
 			b.Lane.Drop()
-			e.Log.WithField("shard", b.Range.Shard).Warn("the sink already holds a later position: dropping the shard's buffered rows")
+			e.Log.WithField("shard", b.Range.Shard).Warn("the sink holds another position: dropping the shard's buffered rows")
 		}
 	}
 	e.count(func(t *Totals) { t.Conflicts += int64(len(lanes)) })
-	return len(lanes) > 0
+	return rest
 }
 
 func (e *Engine) report(batch *microbatch.Batch, size int64, took time.Duration) {
