@@ -1,0 +1,151 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+)
+
+// GapError means that records may have aged out of the stream unread. How many cannot be known.
+// Nothing after the gap was processed.
+type GapError struct {
+	Shard       string // empty if the start time itself is too old
+	Position    Position
+	ReadThrough time.Time
+	Retention   time.Duration
+	// Gone is set if the whole shard expired before it was read to its end.
+	Gone bool
+}
+
+func (e *GapError) Error() string {
+	const cure = "run with `--on-gap continue` (AcceptGaps) to go on from the oldest record"
+	when, hours := e.ReadThrough.UTC().Format(time.RFC3339), e.Retention.Hours()
+	switch {
+	case e.Shard == "":
+		return fmt.Sprintf("the start time %s is outside the stream's retention of %g h, so records may have aged out: start later, or %s", when, hours, cure)
+	case e.Gone:
+		return fmt.Sprintf("%s expired before it was read to its end (position %s), so records may have aged out unread: %s", e.Shard, e.Position, cure)
+	}
+	return fmt.Sprintf("%s was read through %s (position %s), which is outside the stream's retention of %g h, so records may have aged out unread: %s",
+		e.Shard, when, e.Position, hours, cure)
+}
+
+func (r *reader) gapError(gone bool) *GapError {
+	return &GapError{Shard: r.Shard.ID, Position: r.progress.Position, ReadThrough: r.vouched, Retention: r.stream.Retention(), Gone: gone}
+}
+
+// checkGap reports whether records before the answer may have been trimmed, if that is accepted. It
+// runs after the fetch: trimming takes a prefix, so if the record at the position is there now, then
+// nothing after it was missing then.
+func (r *reader) checkGap(ctx context.Context, a *answer) (bool, error) {
+	if !r.stream.agedOut(r.vouched) {
+		return false, nil
+	}
+	sequence := r.progress.Position.Sequence()
+	if sequence != "" && a.records.Len() > 0 && compareSequence(a.sequence(0), sequence) <= 0 {
+		return false, nil
+	}
+	intact := false
+	err := r.persist(ctx, func(ctx context.Context) (err error) {
+		if sequence != "" {
+			if intact, err = r.stillThere(ctx, sequence); intact || err != nil {
+				return err
+			}
+		}
+		return r.stream.verify(ctx) // the retention period may have been raised
+	})
+	if err != nil || intact || !r.stream.agedOut(r.vouched) {
+		return false, err
+	}
+	if !r.AcceptGaps {
+		return false, r.gapError(false)
+	}
+	r.log.WithField("read_through", r.vouched).Warn("records may have aged out unread; going on from the oldest record")
+	r.vouched = r.stream.Now() // as for a fresh start at the oldest record
+	return true, nil
+}
+
+// stillThere reports whether the shard shows a record at or before the sequence number.
+func (r *reader) stillThere(ctx context.Context, sequence string) (bool, error) {
+	// A refusal may be a passing fault, so the oldest record gets the last word.
+	for _, from := range []types.StartingPosition{
+		{Type: types.ShardIteratorTypeAtSequenceNumber, SequenceNumber: &sequence},
+		{Type: types.ShardIteratorTypeTrimHorizon},
+	} {
+		first, err := r.firstSequence(ctx, from)
+		switch {
+		case first != "":
+			return compareSequence([]byte(first), sequence) <= 0, nil
+		case err != nil && !refused(err):
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// firstSequence returns the sequence number of the first record from a place on, or "" if a few calls
+// show none.
+func (r *reader) firstSequence(ctx context.Context, from types.StartingPosition) (string, error) {
+	iterator, err := r.stream.iterator(ctx, r.Shard.ID, from)
+	if err != nil {
+		return "", r.explainUnlessRefused("GetShardIterator", err)
+	}
+	for range 3 {
+		out, err := r.stream.peek(ctx, iterator)
+		switch {
+		case err != nil:
+			return "", r.explainUnlessRefused("GetRecords", err)
+		case len(out.Records) > 0:
+			return aws.ToString(out.Records[0].SequenceNumber), nil
+		case out.NextShardIterator == nil, aws.ToInt64(out.MillisBehindLatest) == 0:
+			return "", nil
+		}
+		iterator = out.NextShardIterator
+	}
+	return "", nil
+}
+
+// refused reports whether the service does not know the stream, the shard or the place in it.
+func refused(err error) bool {
+	code := errorCode(err)
+	return code == codeNotFound || code == codeInvalidArgument
+}
+
+// explainUnlessRefused leaves a refusal untyped, since it does not prove that the stream is gone.
+func (r *reader) explainUnlessRefused(action string, err error) error {
+	if refused(err) {
+		return err
+	}
+	return r.stream.explain(action, err)
+}
+
+// errGone means that the stream is there and the same, and the shard is not.
+var errGone = errors.New("the shard has expired")
+
+// diagnose finds out what a refusal means. It returns nil only if the stream is
+// the same and lists the shard. Listings are not promised to be consistent, so absence takes three.
+func (r *reader) diagnose(ctx context.Context) error {
+	for listings := 1; ; listings++ {
+		if err := r.stream.relist(ctx); err != nil {
+			return err
+		}
+		if _, listed := r.stream.lookUp(r.Shard.ID); listed {
+			return nil
+		}
+		if listings == 3 {
+			return errGone
+		}
+		if err := sleep(ctx, r.stream.quickTimeout()/8); err != nil {
+			return err
+		}
+	}
+}
+
+// nearHorizon reports whether a lag puts a reader at the oldest end of the stream.
+func (r *reader) nearHorizon(lag time.Duration) bool {
+	return lag >= r.stream.Retention()-10*time.Minute
+}
