@@ -1,0 +1,82 @@
+package receiver
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/shard"
+)
+
+var epoch = time.Now()
+
+// monotonic is a clock reading that fits an atomic integer.
+func monotonic() time.Duration { return time.Since(epoch) }
+
+// progress is what a tenure counts, for Stats and for the stall check.
+type progress struct {
+	lastHeard atomic.Int64 // monotonic
+	waiting   atomic.Bool  // the reader waits for the pipeline, not for the service
+
+	mu      sync.Mutex
+	stats   ShardStats
+	pending []mark // oldest first
+}
+
+// mark says when the records up to a position were read.
+type mark struct {
+	position shard.Position
+	at       time.Time
+}
+
+func (p *progress) heard() { p.lastHeard.Store(int64(monotonic())) }
+
+func (p *progress) count(page *shard.Page) (records, bytes int64) {
+	for i := range page.Len() {
+		bytes += int64(len(page.Record(i).Data))
+	}
+	records = int64(page.Len())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stats.Records += records
+	p.stats.Bytes += bytes
+	p.stats.Lag = page.Lag
+	// Marks are kept a second apart, and within a bound while the store is down.
+	switch n := len(p.pending); {
+	case records == 0:
+	case n > 0 && (n >= 64 || time.Since(p.pending[n-1].at) < time.Second):
+		p.pending[n-1].position = page.Progress.Position
+	default:
+		p.pending = append(p.pending, mark{page.Progress.Position, time.Now()})
+	}
+	return records, bytes
+}
+
+func (p *progress) observe(e shard.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch e {
+	case shard.Throttled:
+		p.stats.Throttles++
+	case shard.IteratorExpired:
+		p.stats.ExpiredIterators++
+	}
+}
+
+func (p *progress) checkpointed(position shard.Position) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.pending) > 0 && p.pending[0].position.Compare(position) <= 0 {
+		p.pending = p.pending[1:]
+	}
+}
+
+func (p *progress) snapshot() ShardStats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats := p.stats
+	if len(p.pending) > 0 {
+		stats.CheckpointAge = time.Since(p.pending[0].at)
+	}
+	return stats
+}
