@@ -120,7 +120,8 @@ func (l *lineage) since(n *node, now time.Time) time.Time {
 			return time.Time{} // the shard is younger than the retention period
 		}
 	}
-	if !l.origin.Time.IsZero() && compareIDs(n.ID, l.origin.NewestShard) <= 0 {
+	// An imported position has no read-through time, and owes nothing to the origin.
+	if !l.origin.Time.IsZero() && compareIDs(n.ID, l.origin.NewestShard) <= 0 && (n.row == nil || n.row.Position.IsStart()) {
 		return l.origin.Time
 	}
 	return l.floor(n, now)
