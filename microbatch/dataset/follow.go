@@ -1,0 +1,211 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/sirupsen/logrus"
+
+	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+	"github.com/weir/weir/shard"
+)
+
+// FollowConfig says where a Follower starts. The zero value follows what is committed from now on.
+type FollowConfig struct {
+	// From is the first entry that Next returns: 1 for the whole history, or one more than the last
+	// Commit.Entry that a job has dealt with. Zero means the one after the image.
+	From int64
+	// PollInterval is how often Next looks again while it waits. It defaults to a second.
+	PollInterval time.Duration
+	// Logger defaults to logrus's standard logger.
+	Logger logrus.FieldLogger
+}
+
+// Image is what a dataset holds as of one entry of its log.
+type Image struct {
+	Entry int64     // that entry's number, which is also the number of commits
+	Time  time.Time // when it was written, by its writer's clock
+
+	Origin shard.Origin // zero if only a schema has been stored
+	Shards map[string]shard.Progress
+	// Schema is nil, and FileFormat empty, until a schema has been stored.
+	Schema                  *arrow.Schema
+	FileFormat, PartitionBy string
+	Totals                  Totals
+}
+
+// Totals count all that was ever committed. Files and Bytes include those of dead letters.
+type Totals struct {
+	Rows        int64 `json:"rows"`
+	DeadLetters int64 `json:"dead_letters"`
+	Files       int64 `json:"files"`
+	Bytes       int64 `json:"bytes"`
+}
+
+// Commit is one entry of a dataset's log. It may have no files and no ranges.
+type Commit struct {
+	Entry  int64     // counts from 1, without gaps
+	Time   time.Time // by its writer's clock
+	Ranges []shard.Range
+	Files  []File
+	// DeadLetters are files of JSON lines.
+	DeadLetters []File
+	// Schema is set if the commit changes the row schema.
+	Schema *arrow.Schema
+	// Origin is set if the commit binds the dataset to a stream, all of whose shards are then at their start.
+	Origin shard.Origin
+}
+
+// File is a published file.
+type File struct {
+	// Path is relative to the dataset, with slashes. Location is the absolute path, or s3://BUCKET/KEY.
+	Path, Location string
+	Rows, Size     int64
+	CRC32C         uint32
+}
+
+// Follower reads a dataset's commits in order. It writes nothing, holds nothing that needs closing, and
+// is used by one goroutine at a time.
+type Follower struct {
+	reader commitlog.Reader
+	image  *commitlog.Image
+	next   int64
+	poll   time.Duration
+}
+
+// Follow opens a dataset for reading. The error wraps ErrNotFound if there is none.
+func Follow(ctx context.Context, s Storage, c FollowConfig) (*Follower, error) {
+	if c.From < 0 || c.PollInterval < 0 {
+		return nil, errors.New("FollowConfig.From and PollInterval must not be negative")
+	}
+	reader, err := newReader(s, c.Logger)
+	if err != nil {
+		return nil, err
+	}
+	m, err := reader.Load(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case m.Slot == 0:
+		return nil, notFound(s)
+	case c.From > m.Slot+1:
+		return nil, fmt.Errorf("cannot follow %s from entry %d, since its log ends at %d: that number belongs to another dataset, or this one was restored", s, c.From, m.Slot)
+	}
+	return &Follower{reader: reader, image: m, next: cmp.Or(c.From, m.Slot+1), poll: cmp.Or(c.PollInterval, time.Second)}, nil
+}
+
+// Image returns what the dataset held at Follow, or at the commit that Next last returned if that is later.
+func (f *Follower) Image() Image {
+	m := f.image
+	image := Image{
+		Entry: m.Slot, Time: m.Time, Origin: m.Origin.Value(), Shards: progress(m, m.ShardIDs()),
+		Schema: m.ArrowSchema(), Totals: Totals(m.Totals),
+	}
+	if m.Layout != nil {
+		image.FileFormat, image.PartitionBy = m.Layout.FileFormat, m.Layout.PartitionBy
+	}
+	return image
+}
+
+// Next waits for the next commit, and for its files to be at their names. If their writer has crashed,
+// that takes until any writer opens the dataset or takes over its shards. Files that have been removed
+// since they were published are still listed. After an error Next may be called again, and skips nothing.
+func (f *Follower) Next(ctx context.Context) (Commit, error) {
+	e, err := f.entry(ctx)
+	if err != nil {
+		return Commit{}, err
+	}
+	m := f.image
+	if e.Slot > m.Slot {
+		if m, err = f.reader.Apply(m, e); err == nil {
+			err = f.reader.Store.Sync(ctx, commitlog.LogFolder)
+		}
+		if err != nil {
+			return Commit{}, err
+		}
+	}
+	c, err := f.describe(e)
+	if err == nil {
+		err = f.awaitFiles(ctx, e)
+	}
+	if err != nil {
+		return Commit{}, err
+	}
+	f.image, f.next = m, e.Slot+1
+	return c, nil
+}
+
+func (f *Follower) entry(ctx context.Context) (*commitlog.Entry, error) {
+	if f.next <= f.image.Slot {
+		return f.reader.Known(ctx, f.next)
+	}
+	for {
+		e, err := f.reader.Entry(ctx, f.next)
+		if !errors.Is(err, storage.ErrNotFound) {
+			return e, err
+		}
+		if err := f.wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (f *Follower) awaitFiles(ctx context.Context, e *commitlog.Entry) error {
+	waiting := slices.Repeat([]bool{true}, len(e.Files))
+	for {
+		err := storage.Each(ctx, len(e.Files), storage.Width, func(i int) error {
+			if !waiting[i] {
+				return nil
+			}
+			_, err := f.reader.Store.Size(ctx, e.Files[i].Path)
+			if errors.Is(err, storage.ErrNotFound) {
+				if _, err = f.reader.Store.Size(ctx, e.StagedName(i)); !errors.Is(err, storage.ErrNotFound) {
+					return err
+				}
+				err = nil // published just now, or long ago and removed
+			}
+			waiting[i] = false
+			return err
+		})
+		if err != nil || !slices.Contains(waiting, true) {
+			return err
+		}
+		if err := f.wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (f *Follower) wait(ctx context.Context) error {
+	select {
+	case <-time.After(f.poll):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (f *Follower) describe(e *commitlog.Entry) (c Commit, err error) {
+	c = Commit{Entry: e.Slot, Time: e.Time, Origin: e.Origin.Value()}
+	for _, r := range e.Ranges {
+		c.Ranges = append(c.Ranges, shard.Range(r))
+	}
+	for _, stored := range e.Files {
+		file := File{Path: stored.Path, Location: f.reader.Store.Locate(stored.Path), Rows: stored.Rows, Size: stored.Size, CRC32C: uint32(stored.CRC32C)}
+		if stored.DeadLetters {
+			c.DeadLetters = append(c.DeadLetters, file)
+		} else {
+			c.Files = append(c.Files, file)
+		}
+	}
+	if e.Schema != nil {
+		c.Schema, err = e.Schema.Arrow()
+	}
+	return c, err
+}

@@ -1,0 +1,87 @@
+package commitlog
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/shard"
+)
+
+// The folders of a dataset.
+const (
+	OwnFolder        = "_weir"
+	LogFolder        = OwnFolder + "/log"
+	SnapshotFolder   = OwnFolder + "/snapshots"
+	StagingFolder    = OwnFolder + "/staging"
+	DeadLetterFolder = "_dead_letters"
+
+	probeName    = OwnFolder + "/probe"
+	stagedSuffix = ".staged"
+)
+
+// NewID returns a commit id, which sorts by the writer's clock and is unique whatever that shows.
+func NewID() string {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // never fails
+	now := time.Now().UTC()
+	return fmt.Sprintf("%s%06dZ-%x", now.Format("20060102T150405"), now.Nanosecond()/1000, random)
+}
+
+// SlotName returns the name of an entry in LogFolder, or of its snapshot in SnapshotFolder.
+func SlotName(folder string, slot int64) string { return fmt.Sprintf("%s/%020d.json", folder, slot) }
+
+// ParseSlot undoes SlotName.
+func ParseSlot(folder, name string) (int64, bool) {
+	slot, err := strconv.ParseInt(strings.TrimSuffix(strings.TrimPrefix(name, folder+"/"), ".json"), 10, 64)
+	return slot, err == nil && slot > 0 && name == SlotName(folder, slot)
+}
+
+// tag is what a staged file's name says: enough to tell, from the log alone, when it can be deleted.
+type tag struct {
+	id      string
+	binding int // how many streams the dataset had been bound to
+	from    shard.Position
+	shard   string
+}
+
+func (t tag) String() string {
+	return fmt.Sprintf("%s_%d_%s_%s", t.id, t.binding, strings.Replace(t.from.String(), "/", "-", 1), url.QueryEscape(t.shard))
+}
+
+// StagedName returns the name under which file i waits to be published.
+func (e *Entry) StagedName(i int) string {
+	return StagingFolder + "/" + e.Staged + "." + strconv.Itoa(i) + stagedSuffix
+}
+
+func parseStaged(name string) (t tag, ok bool) {
+	name, inFolder := strings.CutPrefix(name, StagingFolder+"/")
+	name, suffixed := strings.CutSuffix(name, stagedSuffix)
+	parts := strings.SplitN(name[:max(0, strings.LastIndexByte(name, '.'))], "_", 4)
+	if !inFolder || !suffixed || len(parts) != 4 || strings.ContainsAny(name, `/\`) {
+		return tag{}, false
+	}
+	var bindingErr, shardErr error
+	t.id = parts[0]
+	t.binding, bindingErr = strconv.Atoi(parts[1])
+	fromErr := t.from.UnmarshalText([]byte(strings.Replace(parts[2], "-", "/", 1)))
+	t.shard, shardErr = url.QueryUnescape(parts[3])
+	return t, bindingErr == nil && fromErr == nil && shardErr == nil
+}
+
+// checkPath refuses a name that is outside the data, or that could be committed but never published.
+func checkPath(path string) error {
+	if !fs.ValidPath(path) || path == "." || strings.HasPrefix(path, OwnFolder+"/") {
+		return fmt.Errorf("the file %q is outside the dataset's data", path)
+	}
+	for part := range strings.SplitSeq(path, "/") {
+		if len(part) > 255 {
+			return fmt.Errorf("the folder name %.40q… is over 255 bytes long", part)
+		}
+	}
+	return nil
+}

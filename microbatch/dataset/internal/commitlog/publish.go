@@ -1,0 +1,89 @@
+package commitlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+)
+
+// Publish makes sure that the last entry in m of each of the shards is published. An entry's files were
+// all staged before it was written, so one listing tells which entries have any left to move.
+func (l *Log) Publish(ctx context.Context, m *Image, shards []string) error {
+	if len(l.inDoubt(m, shards)) == 0 {
+		return nil
+	}
+	if err := l.publishing.take(ctx); err != nil {
+		return err
+	}
+	defer l.publishing.give()
+	if len(l.inDoubt(m, shards)) == 0 {
+		return nil
+	}
+	names, err := l.Store.List(ctx, StagingFolder)
+	if err == nil {
+		err = l.Store.Sync(ctx, StagingFolder) // another process may not have synced its renames yet
+	}
+	if err != nil {
+		return err
+	}
+	waiting := map[string]bool{}
+	for _, name := range names {
+		if t, ok := parseStaged(name); ok {
+			waiting[t.id] = true
+		}
+	}
+	l.mu.Lock()
+	for id, s := range m.Shards() {
+		if !waiting[s.ID] {
+			l.published[id] = max(l.published[id], s.Slot)
+		}
+	}
+	l.mu.Unlock()
+
+	for _, slot := range l.inDoubt(m, shards) {
+		e, err := l.Known(ctx, slot)
+		if err == nil {
+			err = l.publish(ctx, e, slot)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inDoubt returns those last entries of the shards that are not known to be published.
+func (l *Log) inDoubt(m *Image, shards []string) []int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var slots []int64
+	for _, id := range shards {
+		if slot := m.Shard(id).Slot; slot > l.published[id] {
+			slots = append(slots, slot)
+		}
+	}
+	slices.Sort(slots)
+	return slices.Compact(slots)
+}
+
+// publish moves the files of the entry at slot to their names. A file that is no longer staged has been
+// moved before, and what its owner did with it since is no concern of a writer.
+func (l *Log) publish(ctx context.Context, e *Entry, slot int64) error {
+	if err := storage.Each(ctx, len(e.Files), storage.Width, func(i int) error {
+		if err := l.Store.Move(ctx, e.StagedName(i), e.Files[i].Path); !errors.Is(err, storage.ErrNotFound) {
+			return err
+		}
+		return nil
+	}); err != nil {
+		return fmt.Errorf("publishing entry %d: %w", slot, err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, r := range e.Ranges {
+		l.published[r.Shard] = max(l.published[r.Shard], slot)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package commitlog
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+)
+
+var errMissing = errors.New("it is missing, although the log went on to it or past it")
+
+// Reader reads a log and changes nothing.
+type Reader struct {
+	Store  storage.Backend
+	Logger logrus.FieldLogger
+}
+
+func (r Reader) locate(slot int64) string { return r.Store.Locate(SlotName(LogFolder, slot)) }
+
+// Entry reads one entry. It is storage.ErrNotFound while the slot is free.
+func (r Reader) Entry(ctx context.Context, slot int64) (*Entry, error) {
+	data, err := r.Store.Read(ctx, SlotName(LogFolder, slot))
+	if err != nil {
+		return nil, err
+	}
+	return decodeEntry(r.locate(slot), slot, data)
+}
+
+// Known reads an entry that is known to have been written.
+func (r Reader) Known(ctx context.Context, slot int64) (*Entry, error) {
+	e, err := r.Entry(ctx, slot)
+	if errors.Is(err, storage.ErrNotFound) {
+		return nil, damaged(r.locate(slot), errMissing)
+	}
+	return e, err
+}
+
+// Apply is Image.Apply for an entry that was read, whose failure is damage.
+func (r Reader) Apply(m *Image, e *Entry) (*Image, error) {
+	next, err := m.Apply(e)
+	if err != nil {
+		return nil, damaged(r.locate(e.Slot), err)
+	}
+	return next, nil
+}
+
+// replay returns the image at the log's head, which is durable. It reads width entries at once, and
+// more while it finds them all.
+func (r Reader) replay(ctx context.Context, from *Image, width int) (*Image, error) {
+	for m := from; ; width = min(2*width, 2*storage.Width) {
+		first, entries, errs := m.Slot+1, make([]*Entry, width), make([]error, width)
+		if err := storage.Each(ctx, width, width, func(i int) error {
+			entries[i], errs[i] = r.Entry(ctx, first+int64(i))
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		for i, e := range entries {
+			err := errs[i]
+			if errors.Is(err, storage.ErrNotFound) {
+				if !slices.ContainsFunc(entries[i:], func(e *Entry) bool { return e != nil }) {
+					if m == from {
+						return m, nil
+					}
+					// Its writer may not have synced it yet, and a power cut would free the slot again.
+					return m, r.Store.Sync(ctx, LogFolder)
+				}
+				e, err = r.Known(ctx, first+int64(i))
+			}
+			if err == nil {
+				m, err = r.Apply(m, e)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// Load returns the image at the log's head, from the newest sound snapshot and the entries after it.
+func (r Reader) Load(ctx context.Context) (*Image, error) {
+	l, err := r.load(ctx)
+	return l.head, err
+}
+
+type loaded struct {
+	head    *Image
+	damaged []int64 // snapshots that were passed over
+	overdue bool    // an entry called for a snapshot that is not there
+}
+
+func (r Reader) load(ctx context.Context) (l loaded, err error) {
+	slots, err := r.snapshots(ctx)
+	if err != nil {
+		return l, err
+	}
+	var base *Image
+	if base, l.damaged, err = r.newestSnapshot(ctx, slots); err != nil {
+		return l, err
+	}
+	if l.head, err = r.replay(ctx, base, 1); err != nil {
+		return l, err
+	}
+	l.overdue = l.head.due > base.Slot
+	l.head, err = r.pastHoles(ctx, l.head)
+	return l, err
+}
+
+// pastHoles makes sure that the first free slot is the log's end, and not a lost entry that a writer
+// would replace. A listing would grow with the log, so it looks at a fixed number of later slots.
+func (r Reader) pastHoles(ctx context.Context, m *Image) (*Image, error) {
+	steps := []int64{2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024}
+	taken := make([]bool, len(steps))
+	if err := storage.Each(ctx, len(steps), storage.Width, func(i int) error {
+		_, err := r.Store.Size(ctx, SlotName(LogFolder, m.Slot+steps[i]))
+		if taken[i] = err == nil; errors.Is(err, storage.ErrNotFound) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	i := slices.Index(taken, true)
+	if i < 0 {
+		return m, nil
+	}
+	head, err := r.replay(ctx, m, 2) // live writers may have got there since
+	if err == nil && head.Slot < m.Slot+steps[i] {
+		return nil, damaged(r.locate(head.Slot+1), errMissing)
+	}
+	return head, err
+}

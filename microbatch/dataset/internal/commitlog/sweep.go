@@ -1,0 +1,56 @@
+package commitlog
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+)
+
+// A writer sweeps when both have passed since it last did.
+const (
+	sweepCommits  = 16
+	sweepInterval = time.Minute
+)
+
+// Garbage returns those of the staged files that can be deleted. A file's shard must have passed the
+// position in its name, so that its commit can no longer be written; and that commit must be no shard's
+// last, so that it was either never written or published since. Age proves neither.
+func (m *Image) Garbage(names []string) []string {
+	if len(names) == 0 {
+		return nil
+	}
+	last := map[string]bool{}
+	for _, s := range m.Shards() {
+		last[s.ID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		t, ok := parseStaged(name)
+		passed := t.binding < m.binding() || t.binding == m.binding() && m.Shard(t.shard).Position.Compare(t.from) > 0
+		return !ok || !passed || last[t.id]
+	})
+}
+
+func (l *Log) sweepDue() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.commits++
+	return l.commits >= sweepCommits && time.Since(l.swept) >= sweepInterval
+}
+
+// sweep deletes what crashed and beaten writers left. A stale image only makes it delete less.
+func (l *Log) sweep(ctx context.Context, m *Image) {
+	l.mu.Lock()
+	l.commits, l.swept = 0, time.Now()
+	l.mu.Unlock()
+	names, err := l.Store.List(ctx, StagingFolder)
+	if err == nil {
+		garbage := m.Garbage(names)
+		err = storage.Each(ctx, len(garbage), storage.Width, func(i int) error { return l.Store.Delete(ctx, garbage[i]) })
+	}
+	if err == nil {
+		err = l.Store.Tidy(ctx)
+	}
+	l.warn(ctx, err, "could not sweep the files of crashed writers; a later sweep will")
+}

@@ -1,0 +1,133 @@
+package rowschema
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+const (
+	// formatKey is the schema metadata that names the decoder.
+	formatKey = "weir.format"
+	// typeKey is the field metadata that holds a column's type in a schema file, where Arrow's says less.
+	typeKey = "weir.type"
+)
+
+// Admit returns the schema that a dataset holds once it has taken rows of next: s itself, unless next
+// adds columns. Columns that next lacks stay, and so does metadata, so that workers of two releases do
+// not undo each other's.
+func (s *Schema) Admit(next *Schema) (*Schema, error) { return merger{}.merge(s, next) }
+
+// Replace is Admit for a schema that a user declares: it must lack no column, and its metadata wins.
+func (s *Schema) Replace(next *Schema) (*Schema, error) { return merger{declared: true}.merge(s, next) }
+
+type merger struct{ declared bool }
+
+func (m merger) merge(held, next *Schema) (*Schema, error) {
+	if held == nil {
+		return next, nil
+	}
+	if a, b := held.Metadata[formatKey], next.Metadata[formatKey]; a != b {
+		return nil, fmt.Errorf("it holds rows of %s, not of %s: keep the format, or use a new folder", formatName(a), formatName(b))
+	}
+	fields, err := m.columns("", held.Fields, next.Fields)
+	if err != nil {
+		return nil, err
+	}
+	merged := &Schema{Fields: fields, Metadata: m.metadata(held.Metadata, next.Metadata)}
+	if reflect.DeepEqual(merged, held) {
+		return held, nil
+	}
+	return merged, nil
+}
+
+func formatName(format string) string {
+	if format == "" {
+		return "a custom decoder"
+	}
+	return "the format " + format
+}
+
+// columns matches fields by name. A new one goes before the held field that it precedes in next.
+func (m merger) columns(prefix string, held, next []Field) ([]Field, error) {
+	index, folded := make(map[string]int, len(held)), make(map[string]string, len(held))
+	for i, f := range held {
+		index[f.Name], folded[strings.ToLower(f.Name)] = i, f.Name
+	}
+	matched := make([]*Field, len(held))
+	before := make([][]Field, len(held))
+	var added []Field
+	for _, f := range next {
+		if i, ok := index[f.Name]; ok {
+			matched[i], before[i], added = &f, added, nil
+		} else if twin, ok := folded[strings.ToLower(f.Name)]; ok {
+			return nil, fmt.Errorf("column %q differs from the stored %q only in case, which query engines ignore: keep the stored name", prefix+f.Name, prefix+twin)
+		} else {
+			added = append(added, f)
+		}
+	}
+	var merged []Field
+	for i, f := range held {
+		var err error
+		if matched[i] != nil {
+			f, err = m.field(prefix+f.Name, f, *matched[i])
+		} else if m.declared {
+			err = fmt.Errorf("the schema drops column %q: keep it in the schema, or use a new folder", prefix+f.Name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		merged = append(append(merged, before[i]...), f)
+	}
+	return append(merged, added...), nil
+}
+
+func (m merger) field(path string, held, next Field) (Field, error) {
+	if held.Type != next.Type || held.isJSON() != next.isJSON() {
+		return held, fmt.Errorf("column %q is stored as %s and cannot become %s: keep its type and add a column of another name, or use a new folder", path, held.describe(), next.describe())
+	}
+	held.Nullable = held.Nullable || next.Nullable
+	held.Metadata = m.metadata(held.Metadata, next.Metadata)
+	var err error
+	if held.Kind == "struct" {
+		held.Fields, err = m.columns(path+".", held.Fields, next.Fields)
+		return held, err
+	}
+	// The parts of a list or a map go by position: their names differ between Arrow's producers.
+	held.Fields = slices.Clone(held.Fields)
+	for i := 0; i < min(len(held.Fields), len(next.Fields)) && err == nil; i++ {
+		part := "[]"
+		if len(held.Fields) > 1 {
+			part = "." + held.Fields[i].Name
+		}
+		held.Fields[i], err = m.field(path+part, held.Fields[i], next.Fields[i])
+	}
+	return held, err
+}
+
+func (m merger) metadata(held, next map[string]string) map[string]string {
+	if m.declared && !maps.Equal(held, next) {
+		return next
+	}
+	return held
+}
+
+func (f Field) isJSON() bool { return f.Metadata[typeKey] == "json" }
+
+func (f Field) describe() string {
+	switch {
+	case f.isJSON():
+		return "json"
+	case f.Precision != 0:
+		return fmt.Sprintf("%s(%d,%d)", f.Kind, f.Precision, f.Scale)
+	case f.Unit != "":
+		return fmt.Sprintf("%s[%s]", f.Kind, strings.TrimSpace(f.Unit+" "+f.Zone))
+	case f.Size != 0:
+		return fmt.Sprintf("%s(%d)", f.Kind, f.Size)
+	case f.Ordered:
+		return "ordered " + f.Kind
+	}
+	return f.Kind
+}

@@ -1,0 +1,119 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
+	"github.com/weir/weir/microbatch/dataset/internal/encode"
+	"github.com/weir/weir/microbatch/dataset/internal/rowschema"
+	"github.com/weir/weir/retry"
+)
+
+// Schema returns the stored row schema with all its metadata, as of the last call that read the log, or
+// nil if there is none yet.
+func (d *Dataset) Schema() *arrow.Schema { return d.log.Image().ArrowSchema() }
+
+// InitSchema stores a row schema if the dataset has none, and returns the one that it holds. So workers
+// that each infer a schema agree on one.
+func (d *Dataset) InitSchema(ctx context.Context, rowSchema *arrow.Schema) (*arrow.Schema, error) {
+	m, err := d.storeSchema(ctx, rowSchema, func(held, next *rowschema.Schema) (*rowschema.Schema, error) {
+		return cmp.Or(held, next), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m.ArrowSchema(), nil
+}
+
+// SetSchema stores a row schema that adds columns, at any depth, or changes only metadata. It does
+// nothing for the stored one in any order, and refuses one that changes a type or the decoder's format
+// or drops a column.
+func (d *Dataset) SetSchema(ctx context.Context, rowSchema *arrow.Schema) error {
+	_, err := d.storeSchema(ctx, rowSchema, (*rowschema.Schema).Replace)
+	return err
+}
+
+// A schemaRule returns what a dataset holds after it is offered next: held itself if nothing changes.
+type schemaRule func(held, next *rowschema.Schema) (*rowschema.Schema, error)
+
+func (d *Dataset) storeSchema(ctx context.Context, schema *arrow.Schema, rule schemaRule) (*commitlog.Image, error) {
+	if d.closed.Load() {
+		return nil, errClosed
+	}
+	if schema == nil {
+		return nil, retry.Permanent(errors.New("the row schema is nil: see blockgen.RowSchema"))
+	}
+	return d.log.Append(ctx, func(m *commitlog.Image) (*commitlog.Entry, error) {
+		f, err := d.fitSchema(m, schema, rule)
+		if err != nil || f.grown == nil {
+			return nil, err
+		}
+		e := &commitlog.Entry{}
+		f.amend(e)
+		return e, nil
+	})
+}
+
+// fit says how rows of one schema go into a dataset that holds another.
+type fit struct {
+	offered *arrow.Schema
+	held    *rowschema.Schema
+	grown   *rowschema.Schema // nil if held serves
+	encoder *encode.Encoder
+	layout  commitlog.Layout
+}
+
+func (f fit) amend(e *commitlog.Entry) {
+	if e.Schema = f.grown; f.held == nil {
+		e.Layout = &f.layout
+	}
+}
+
+func (d *Dataset) fitSchema(m *commitlog.Image, schema *arrow.Schema, rule schemaRule) (f fit, err error) {
+	f.offered, f.held = schema, m.Schema
+	if f.encoder, f.layout, err = d.encoder(m); err != nil {
+		return fit{}, err
+	}
+	next, err := rowschema.FromArrow(schema)
+	if err == nil {
+		next, err = rule(m.Schema, next)
+	}
+	if err == nil && next != m.Schema {
+		f.grown = next
+		if schema, err = next.Arrow(); err == nil {
+			err = f.encoder.Check(schema)
+		}
+	}
+	if err != nil {
+		return fit{}, retry.Permanent(fmt.Errorf("the dataset %s refuses the schema: %w", d.config.Storage, err))
+	}
+	return f, nil
+}
+
+// encoder settles the configuration against what m stores.
+func (d *Dataset) encoder(m *commitlog.Image) (*encode.Encoder, commitlog.Layout, error) {
+	stored := cmp.Or(m.Layout, &commitlog.Layout{FileFormat: "parquet"})
+	layout := commitlog.Layout{FileFormat: cmp.Or(strings.ToLower(strings.TrimSpace(d.config.FileFormat)), stored.FileFormat)}
+	encoder, err := encode.New(encode.Config{
+		Format: layout.FileFormat, Compression: d.config.Compression, PartitionBy: cmp.Or(d.config.PartitionBy, stored.PartitionBy),
+	})
+	if err != nil {
+		return nil, layout, retry.Permanent(err)
+	}
+	switch layout.PartitionBy = encoder.Layout(); {
+	case m.Layout == nil:
+	case layout.FileFormat != stored.FileFormat:
+		err = fmt.Errorf("the dataset %s holds %s files, not %s: leave --file-format out, or use a new folder",
+			d.config.Storage, stored.FileFormat, layout.FileFormat)
+	case layout.PartitionBy != stored.PartitionBy:
+		err = fmt.Errorf("the dataset %s is partitioned by %s, not by %s: leave --partition-by out, or use a new folder",
+			d.config.Storage, cmp.Or(stored.PartitionBy, "nothing"), cmp.Or(layout.PartitionBy, "nothing"))
+	}
+	return encoder, layout, retry.Permanent(err)
+}

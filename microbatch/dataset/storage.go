@@ -1,0 +1,75 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+)
+
+// ErrNotFound is wrapped by the error of Follow and Verify where nothing has been committed.
+var ErrNotFound = errors.New("no dataset")
+
+// Storage is where a dataset lives: see Disk and S3.
+type Storage interface {
+	// String returns the folder's absolute path, or s3://BUCKET/PREFIX.
+	String() string
+
+	backend() (storage.Backend, error)
+}
+
+// S3Client is the part of *s3.Client that a dataset calls: GetObject, HeadObject, PutObject, CopyObject,
+// DeleteObject, ListObjectsV2, and the calls that create, upload, complete, abort and list multipart
+// uploads.
+type S3Client interface{ storage.S3Client }
+
+// Disk is a folder, which Open creates if it is absent. Its file system must have hard links.
+func Disk(dir string) Storage {
+	p := place{store: storage.NewDisk(dir)}
+	if dir == "" {
+		p.err = errors.New("the dataset's folder is empty: name one, or . for the current folder")
+	} else if strings.Contains(dir, "://") {
+		p.err = fmt.Errorf("%q is a URL, not a folder: a dataset lives in a folder or, through dataset.S3, at s3://BUCKET/PREFIX", dir)
+	}
+	return p
+}
+
+// S3 is a prefix of a bucket that exists, with or without a last slash. The store must honour
+// If-None-Match; Open refuses one that does not.
+func S3(client S3Client, bucket, prefix string) Storage {
+	p := place{store: storage.NewS3(client, bucket, prefix)}
+	if client == nil {
+		p.err = errors.New("the dataset's S3 client is nil: pass s3.NewFromConfig(cfg)")
+	} else if bucket == "" || strings.Contains(bucket, "/") && !strings.HasPrefix(bucket, "arn:") {
+		p.err = fmt.Errorf("%q is not a bucket's name: give the name alone, and the prefix apart", bucket)
+	}
+	return p
+}
+
+type place struct {
+	store storage.Backend
+	err   error
+}
+
+func (p place) String() string { return p.store.Locate("") }
+
+func (p place) backend() (storage.Backend, error) { return p.store, p.err }
+
+func newReader(s Storage, logger logrus.FieldLogger) (commitlog.Reader, error) {
+	if s == nil {
+		return commitlog.Reader{}, errors.New("the dataset's Storage is nil: use dataset.Disk or dataset.S3")
+	}
+	if logger == nil {
+		logger = logrus.StandardLogger()
+	}
+	store, err := s.backend()
+	return commitlog.Reader{Store: store, Logger: logger.WithField("dataset", s.String())}, err
+}
+
+func notFound(s Storage) error {
+	return fmt.Errorf("%w at %s: name the folder that holds %s, once a run has started there", ErrNotFound, s, commitlog.OwnFolder)
+}

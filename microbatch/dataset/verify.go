@@ -1,0 +1,215 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+	"github.com/weir/weir/shard"
+)
+
+// Report is what Verify found. The dataset is sound if Faults is empty.
+type Report struct {
+	Entries int64 `json:"entries"`
+	// Totals are those of the entries that could be read.
+	Totals
+	// Unpublished counts sound files that are committed but still staged, as happens beside a live
+	// writer and after a crash. The next writer publishes them.
+	Unpublished int64     `json:"unpublished"`
+	Skipped     []Skipped `json:"skipped"`
+	Faults      []Fault   `json:"faults"`
+}
+
+// Skipped is a range that a user chose to commit without its records. It is no fault.
+type Skipped struct {
+	Entry  int64          `json:"entry"`
+	Shard  string         `json:"shard"`
+	From   shard.Position `json:"from"`
+	To     shard.Position `json:"to"`
+	Reason shard.Skip     `json:"reason"`
+}
+
+// Fault is a file or an entry that is not as the log says.
+type Fault struct {
+	Path    string `json:"path"`            // relative to the dataset
+	Entry   int64  `json:"entry,omitempty"` // zero if no entry lists the file
+	Problem string `json:"problem"`
+}
+
+func (f Fault) String() string { return fmt.Sprintf("%q: %s", f.Path, f.Problem) }
+
+// Verify reads the whole log and every file. It checks that ranges join up, that snapshots agree with
+// the log, that sizes, checksums and row counts match, and that no stranger lies among the data. It
+// writes nothing and may run beside writers. An error means that it could not finish, and wraps
+// ErrNotFound if there is no dataset.
+func Verify(ctx context.Context, s Storage) (Report, error) {
+	reader, err := newReader(s, nil)
+	if err != nil {
+		return Report{}, err
+	}
+	names, err := inventory(ctx, reader.Store)
+	if err != nil {
+		return Report{}, err
+	}
+	v := &verifier{
+		Reader: reader, image: &commitlog.Image{}, strangers: map[string]bool{}, snapshots: map[int64]bool{},
+		report: Report{Skipped: []Skipped{}, Faults: []Fault{}},
+	}
+	v.sort(names)
+	if v.listed == 0 {
+		return Report{}, notFound(s)
+	}
+	if err := v.walk(ctx); err != nil {
+		return Report{}, err
+	}
+	if err := v.conclude(ctx); err != nil {
+		return Report{}, err
+	}
+	return v.report, nil
+}
+
+// inventory lists the log again after the data, so that it has the entry of every file that it has.
+func inventory(ctx context.Context, store storage.Backend) ([]string, error) {
+	// Without this look, a wrong folder such as / would be listed whole.
+	if own, err := store.List(ctx, commitlog.OwnFolder); len(own) == 0 || err != nil {
+		return nil, err
+	}
+	names, err := store.List(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	entries, err := store.List(ctx, commitlog.LogFolder)
+	return append(names, entries...), err
+}
+
+type verifier struct {
+	commitlog.Reader
+	report Report
+	// image is nil once an entry has failed to replay.
+	image     *commitlog.Image
+	listed    int64           // the last entry that the listing shows to have existed
+	slots     []int64         // of the entries in the listing, ascending
+	strangers map[string]bool // data files that no entry has listed so far
+	snapshots map[int64]bool
+	staged    []listedFile // found only under their staged names
+}
+
+func (v *verifier) fault(name string, entry int64, problem string) {
+	v.report.Faults = append(v.report.Faults, Fault{Path: name, Entry: entry, Problem: problem})
+}
+
+func (v *verifier) sort(names []string) {
+	for _, name := range names {
+		if slot, ok := commitlog.ParseSlot(commitlog.LogFolder, name); ok {
+			v.slots, v.listed = append(v.slots, slot), max(v.listed, slot)
+		} else if slot, ok := commitlog.ParseSlot(commitlog.SnapshotFolder, name); ok {
+			v.snapshots[slot], v.listed = true, max(v.listed, slot)
+		} else if ext := path.Ext(name); ext == ".parquet" || ext == ".arrow" ||
+			ext == deadLetterExt && strings.HasPrefix(name, commitlog.DeadLetterFolder+"/") {
+			v.strangers[name] = true
+		}
+	}
+	slices.Sort(v.slots)
+}
+
+// walk checks the entries up to the last that was listed, a few at a time.
+func (v *verifier) walk(ctx context.Context) error {
+	for first := int64(1); first <= v.listed; {
+		width := min(storage.Width, v.listed-first+1)
+		entries, errs := make([]*commitlog.Entry, width), make([]error, width)
+		if err := storage.Each(ctx, len(entries), storage.Width, func(i int) error {
+			entries[i], errs[i] = v.Entry(ctx, first+int64(i))
+			return nil
+		}); err != nil {
+			return err
+		}
+		n := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, storage.ErrNotFound) })
+		missing := n >= 0
+		if !missing {
+			n = len(entries)
+		}
+		for i, e := range entries[:n] {
+			if err := v.checkEntry(ctx, first+int64(i), e, errs[i]); err != nil {
+				return err
+			}
+		}
+		if err := v.checkFiles(ctx, entries[:n]); err != nil {
+			return err
+		}
+		if first += int64(n); missing {
+			first = v.skipHole(first)
+		}
+	}
+	return nil
+}
+
+// skipHole reports the run of missing entries that starts at first, and returns the slot after it.
+func (v *verifier) skipHole(first int64) int64 {
+	next := v.listed + 1
+	if i, _ := slices.BinarySearch(v.slots, first+1); i < len(v.slots) {
+		next = v.slots[i]
+	}
+	problem := "the entry is missing"
+	if next > first+1 {
+		problem = fmt.Sprintf("entries %d to %d are missing", first, next-1)
+	}
+	v.fault(commitlog.SlotName(commitlog.LogFolder, first), first, problem)
+	v.image, v.report.Entries = nil, next-1
+	return next
+}
+
+func (v *verifier) checkEntry(ctx context.Context, slot int64, e *commitlog.Entry, err error) error {
+	v.report.Entries = slot
+	if err == nil {
+		(*commitlog.Totals)(&v.report.Totals).Add(e.Files)
+		for _, r := range e.Ranges {
+			if r.Skipped != "" {
+				v.report.Skipped = append(v.report.Skipped, Skipped{Entry: slot, Shard: r.Shard, From: r.From, To: r.To, Reason: r.Skipped})
+			}
+		}
+		if v.image != nil {
+			v.image, err = v.Apply(v.image, e)
+		}
+	}
+	if damage, ok := errors.AsType[*commitlog.DamageError](err); ok {
+		v.fault(commitlog.SlotName(commitlog.LogFolder, slot), slot, "the entry is damaged: "+damage.Err.Error())
+		v.image, err = nil, nil
+	}
+	if err != nil || !v.snapshots[slot] {
+		return err
+	}
+	return v.checkSnapshot(ctx, slot)
+}
+
+func (v *verifier) checkSnapshot(ctx context.Context, slot int64) error {
+	name := commitlog.SlotName(commitlog.SnapshotFolder, slot)
+	saved, err := v.Snapshot(ctx, slot)
+	switch damage, damaged := errors.AsType[*commitlog.DamageError](err); {
+	case damaged:
+		v.fault(name, slot, "the snapshot is damaged, and can be deleted with no loss: "+damage.Err.Error())
+	case errors.Is(err, storage.ErrNotFound):
+	case err != nil:
+		return err
+	case v.image == nil:
+		v.image = saved // the ranges can be joined up again from here
+	case !saved.Equal(v.image):
+		v.fault(name, slot, "the snapshot disagrees with the log: delete it")
+	}
+	return nil
+}
+
+func (v *verifier) conclude(ctx context.Context) error {
+	if err := v.checkStaged(ctx); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.strangers)) {
+		v.fault(name, 0, "no readable entry lists this file, but queries will count its rows")
+	}
+	return nil
+}

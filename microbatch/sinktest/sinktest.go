@@ -1,0 +1,59 @@
+package sinktest
+
+import (
+	"testing"
+
+	"github.com/weir/weir/microbatch"
+)
+
+// Fixture is one empty place for a sink's data, such as a new folder or database.
+type Fixture struct {
+	// Open returns a new handle on the data, as another process would have. Several are open at once,
+	// and are used at once. It closes the handle through t.Cleanup.
+	Open func(t *testing.T) microbatch.ExactlyOnceSink
+	// Rows returns every row that a reader of the data would see, in any order, repeats included.
+	Rows func(t *testing.T) []RowID
+	// DeadLetters does the same for dead letters. It is needed if the sink says that it stores them.
+	DeadLetters func(t *testing.T) []RowID
+}
+
+// RowID holds the four columns that identify a row or a dead letter.
+type RowID struct {
+	Shard       string // _shard_id
+	Sequence    string // _sequence_number
+	SubSequence int64  // _sub_sequence_number
+	Element     int    // _element
+}
+
+// Run runs the contract's tests, each on a fixture of its own. They use 56-digit sequence numbers, and
+// times in whole milliseconds.
+func Run(t *testing.T, newFixture func(t *testing.T) Fixture) {
+	t.Helper()
+	for _, test := range []struct {
+		name string
+		run  func(*suite)
+	}{
+		{"StartsEmpty", startsEmpty},
+		{"FirstBindingWins", firstBindingWins},
+		{"RacingBindingsAgree", racingBindingsAgree},
+		{"StoresRowsWithPositions", storesRowsWithPositions},
+		{"CommitsRangesWithoutRows", commitsRangesWithoutRows},
+		{"ConflictNamesShardsAndStoresNothing", conflictStoresNothing},
+		{"OnlyTheHeldPositionIsAccepted", onlyHeldPositionIsAccepted},
+		{"RepeatedBatchIsStoredOnce", repeatedBatchIsStoredOnce},
+		{"CancelledCommitIsAllOrNothing", cancelledCommitIsAllOrNothing},
+		{"RefusesAnotherStream", refusesAnotherStream},
+		{"RebindForgetsPositionsAndKeepsRows", rebindKeepsRows},
+		{"DeadLettersBelongToTheirBatch", deadLettersBelongToTheirBatch},
+		{"RacingWritersStoreEachRowOnce", racingWritersStoreEachRowOnce},
+		{"StateRunsBesideCommit", stateRunsBesideCommit},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			s := &suite{T: t, Fixture: newFixture(t)}
+			if s.Open == nil || s.Rows == nil {
+				t.Fatal("the Fixture needs Open and Rows")
+			}
+			test.run(s)
+		})
+	}
+}
