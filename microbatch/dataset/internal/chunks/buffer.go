@@ -10,7 +10,11 @@ import (
 	"github.com/weir/weir/internal/bufpool"
 )
 
-const maxChunk = 1 << 20
+const (
+	maxChunk = 1 << 20
+	maxSpare = 16 << 10 // what a chunk may hold for later appends
+	minTaken = 16 << 10
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -31,11 +35,16 @@ func (b *Buffer) Size() int64 { return b.size }
 
 // Write appends p. It never fails.
 func (b *Buffer) Write(p []byte) (int, error) {
-	total := len(p)
+	b.Append(p)
+	return len(p), nil
+}
+
+// Append adds a copy of p.
+func (b *Buffer) Append(p []byte) {
 	for len(p) > 0 {
 		if n := len(b.chunks); n == 0 || len(b.chunks[n-1].data) == cap(b.chunks[n-1].data) {
 			// Chunks grow with the contents, so that thousands of small files stay small.
-			size := min(max(len(p), int(min(b.size/4, maxChunk)), 512), maxChunk)
+			size := min(max(len(p), int(min(b.size/4, maxSpare)), 512), maxChunk)
 			b.chunks = append(b.chunks, chunk{b.size, bufpool.Get(size)[:0]})
 		}
 		last := &b.chunks[len(b.chunks)-1]
@@ -44,12 +53,17 @@ func (b *Buffer) Write(p []byte) (int, error) {
 		b.size += int64(n)
 		p = p[n:]
 	}
-	return total, nil
 }
 
-// Take moves the contents of other to the end of b without copying them, and leaves other empty.
+// Take moves the contents of other to the end of b, and leaves other empty. It copies only the chunks
+// that are small or mostly unused.
 func (b *Buffer) Take(other *Buffer) {
 	for _, c := range other.chunks {
+		if len(c.data) < max(cap(c.data)/2, minTaken) {
+			b.Append(c.data)
+			bufpool.Put(c.data)
+			continue
+		}
 		b.chunks = append(b.chunks, chunk{b.size, c.data})
 		b.size += int64(len(c.data))
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -43,7 +44,7 @@ func view(d arrow.ArrayData, skip int) Array {
 
 func buffer(d arrow.ArrayData, i int) []byte {
 	if b := d.Buffers(); i < len(b) && b[i] != nil {
-		return b[i].Bytes()
+		return slices.Clip(b[i].Bytes())
 	}
 	return nil
 }

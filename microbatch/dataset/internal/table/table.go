@@ -83,6 +83,15 @@ func (t *Table) Size(columns []int, s Span) int {
 	return size
 }
 
+// Estimate is the Size of all the spans, from a sample if they are many.
+func (t *Table) Estimate(columns []int, spans []Span) int {
+	size, rows := 0, 0
+	for i := 0; i < len(spans); i += len(spans)/64 + 1 {
+		size, rows = size+t.Size(columns, spans[i]), rows+spans[i].Len()
+	}
+	return int(float64(size) / float64(max(rows, 1)) * float64(Rows(spans)))
+}
+
 // Rows counts the rows of spans.
 func Rows(spans []Span) int {
 	n := 0
