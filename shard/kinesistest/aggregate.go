@@ -1,7 +1,7 @@
 package kinesistest
 
 import (
-	"crypto/md5" //nolint:gosec // the format's checksum
+	"crypto/md5"
 	"encoding/binary"
 	"slices"
 )
@@ -29,7 +29,7 @@ func Aggregate(records ...Record) []byte {
 		body = appendField(body, recordTag, appendField(record, dataTag, r.Data))
 	}
 	message := slices.Concat(keys, body)
-	sum := md5.Sum(message) //nolint:gosec // the format's checksum
+	sum := md5.Sum(message)
 	return slices.Concat([]byte{0xF3, 0x89, 0x9A, 0xC2}, message, sum[:])
 }
 

@@ -23,7 +23,8 @@ const (
 	// connections that still wait.
 	Hang
 	// CutBody carries the call out, sends half of the answer (of a
-	// subscription, half of its first event) and closes the connection.
+	// subscription, half of its first event) and closes the connection. The SDK
+	// reports a cut subscription as one that ended without an error.
 	CutBody
 	// Reset resets the connection without an answer.
 	Reset

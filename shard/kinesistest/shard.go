@@ -71,7 +71,7 @@ func (sh *shard) add(serial uint64, r Record, stored Stored) {
 	arrival, start := stored.Arrival.UnixMilli(), len(sh.slab)
 
 	// The service writes times in exponent form, such as 1.706745599123E9.
-	b := append(sh.slab, `,{"ApproximateArrivalTimestamp":`...) //nolint:gocritic // stored back below
+	b := append(sh.slab, `,{"ApproximateArrivalTimestamp":`...)
 	b = strconv.AppendFloat(b, float64(arrival)/1e12, 'f', 12, 64)
 	b = append(b, `E9,"Data":"`...)
 	b = base64.StdEncoding.AppendEncode(b, r.Data)

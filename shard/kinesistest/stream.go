@@ -1,7 +1,7 @@
 package kinesistest
 
 import (
-	"crypto/md5" //nolint:gosec // the service's hash of partition keys
+	"crypto/md5"
 	"fmt"
 	"math/big"
 	"slices"
@@ -101,7 +101,7 @@ func (st *stream) route(partitionKey string) *shard {
 		st.keyless++
 		return st.open[(st.keyless-1)%len(st.open)]
 	}
-	sum := md5.Sum([]byte(partitionKey)) //nolint:gosec // the service's hash of partition keys
+	sum := md5.Sum([]byte(partitionKey))
 	return st.owner(new(big.Int).SetBytes(sum[:]))
 }
 

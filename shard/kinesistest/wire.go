@@ -157,7 +157,7 @@ func (a answer) writeTo(w io.Writer, n int) error {
 
 const (
 	codeExpiredIterator = "ExpiredIteratorException"
-	codeExpiredToken    = "ExpiredNextTokenException" //nolint:gosec // not a credential
+	codeExpiredToken    = "ExpiredNextTokenException"
 	codeInternal        = "InternalFailureException"
 	codeInUse           = "ResourceInUseException"
 	codeInvalid         = "InvalidArgumentException"
