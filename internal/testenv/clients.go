@@ -52,7 +52,7 @@ func (s *Server) Config() aws.Config {
 		Region:       Region,
 		Credentials:  credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),
 		BaseEndpoint: aws.String(s.URL),
-		HTTPClient:   plainBodies{s.transport},
+		HTTPClient:   &http.Client{Transport: s.transport},
 	}
 }
 
@@ -68,17 +68,6 @@ func (s *Server) S3() *s3.Client {
 		o.UsePathStyle = true
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})
-}
-
-// plainBodies hides a request body's WriteTo, which net/http may call after the SDK has closed the
-// body. That fails a call which the server has carried out, and the retry would put records twice.
-type plainBodies struct{ transport *http.Transport }
-
-func (c plainBodies) Do(r *http.Request) (*http.Response, error) {
-	if r.Body != nil && r.Body != http.NoBody {
-		r.Body = struct{ io.ReadCloser }{r.Body}
-	}
-	return c.transport.RoundTrip(r)
 }
 
 var buckets atomic.Int64

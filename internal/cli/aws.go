@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
+
+	"github.com/weir/weir/shard"
+)
+
+const (
+	// idleConnections covers a connection for each shard. The SDK keeps 10, and would open a new one
+	// for nearly every poll of a larger stream.
+	idleConnections    = 2048
+	credentialsTimeout = time.Minute
+)
+
+// clients reach AWS.
+type clients struct {
+	kinesis  *kinesis.Client
+	dynamoDB *dynamodb.Client
+	s3       *s3.Client
+}
+
+// connect reads the SDK's usual settings and makes sure that they give a region and credentials. A
+// stream's ARN, if stream is one, names the region of Kinesis, and of the rest if nothing else does.
+func (a *app) connect(ctx context.Context, stream string) (*clients, error) {
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+			t.MaxIdleConns, t.MaxIdleConnsPerHost = 0, idleConnections
+		})),
+		config.WithLogger(logging.LoggerFunc(func(_ logging.Classification, format string, args ...any) {
+			a.log.Debugf(format, args...)
+		})))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the AWS settings (%w): check AWS_PROFILE and ~/.aws/config", err)
+	}
+	streamARN, _ := arn.Parse(stream)
+	if cfg.Region = cmp.Or(cfg.Region, streamARN.Region); cfg.Region == "" {
+		return nil, errors.New("no AWS region is set: set AWS_REGION, or choose a profile that has one with AWS_PROFILE")
+	}
+	limited, cancel := context.WithTimeout(ctx, credentialsTimeout)
+	defer cancel()
+	if _, err := cfg.Credentials.Retrieve(limited); err != nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf(
+			"no usable AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or log in again (%v)", err))
+	}
+	return &clients{
+		kinesis:  kinesis.NewFromConfig(cfg, func(o *kinesis.Options) { o.Region = cmp.Or(streamARN.Region, o.Region) }),
+		dynamoDB: dynamodb.NewFromConfig(cfg),
+		s3:       s3.NewFromConfig(cfg, func(o *s3.Options) { o.UsePathStyle = aws.ToString(o.BaseEndpoint) != "" }),
+	}, nil
+}
+
+// openStream connects, and finds the stream.
+func (a *app) openStream(ctx context.Context, name string) (*clients, *shard.Stream, error) {
+	c, err := a.connect(ctx, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	stream, err := shard.Open(ctx, shard.Config{Client: c.kinesis, Stream: name, Logger: a.log})
+	return c, stream, err
+}
+
+// connectFor connects if any of the places is on AWS, and otherwise returns nil.
+func (a *app) connectFor(ctx context.Context, p places) (*clients, error) {
+	if p.stream == "" && p.table == "" && !p.out.onS3() {
+		return nil, nil
+	}
+	return a.connect(ctx, p.stream)
+}

@@ -1,0 +1,141 @@
+// Package cli is the weir command. Results go to standard output; logs, progress and the one line that
+// explains a failure go to standard error.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+)
+
+// app is what every command shares.
+type app struct {
+	stdout  io.Writer
+	console *console
+	log     *logrus.Logger
+	// ownsProcess allows process-wide settings, which a test must not be given.
+	ownsProcess bool
+
+	logFormat, logLevel string
+}
+
+func newApp(stdout, stderr io.Writer) *app {
+	a := &app{stdout: stdout, console: newConsole(stderr), log: logrus.New(), logFormat: "plain", logLevel: "info"}
+	a.log.SetOutput(a.console)
+	return a
+}
+
+// Main runs the command line of this process and returns its exit code. The first SIGINT or SIGTERM
+// asks the command to wind down, and the second exits at once.
+func Main() int {
+	a := newApp(os.Stdout, os.Stderr)
+	a.ownsProcess = true
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		<-signals
+		a.log.Error("stopped at once by a second signal: what was not committed is read again at the next start")
+		os.Exit(exitFailure)
+	}()
+	return a.execute(ctx, os.Args[1:])
+}
+
+func (a *app) execute(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
+	root.SetOut(a.stdout)
+	root.SetErr(a.console)
+
+	parsed := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := applyEnvironment(cmd.Flags()); err != nil {
+			return err
+		}
+		a.configureLog()
+		if err := checkRequired(cmd); err != nil {
+			return err
+		}
+		parsed = true
+		return nil
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !parsed:
+		err = usagef("%v; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	case interrupted(ctx, err):
+		err = errors.New("interrupted before it finished: run it again")
+	}
+	return a.fail(err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "Land a Kinesis stream in Parquet or Arrow files, exactly once",
+		Long: `weir lands an Amazon Kinesis stream in Parquet or Arrow files, exactly once.
+
+Every flag is also an environment variable: --batch-interval is WEIR_BATCH_INTERVAL.
+Region, credentials and endpoints come from the AWS SDK's usual sources, such as
+AWS_REGION, AWS_PROFILE and AWS_ENDPOINT_URL_KINESIS.`,
+		Example: `  weir demo
+  weir run --stream orders --out ./orders`,
+		Version:       currentVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate(versionLine() + "\n")
+	choiceFlag(root, root.PersistentFlags(), &a.logFormat, "log-format", "how to write logs", "plain", "json")
+	choiceFlag(root, root.PersistentFlags(), &a.logLevel, "log-level", "the least that is logged", "debug", "info", "warn", "error")
+	root.AddCommand(a.demoCommand(), a.runCommand(), a.statusCommand(), a.verifyCommand(), a.tailCommand(), a.schemaCommand(),
+		a.doctorCommand(), a.importCommand(), a.resetCommand(), a.versionCommand(), a.completionCommand())
+	for _, cmd := range root.Commands() {
+		if cmd.Args == nil {
+			cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
+		}
+	}
+	return root
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q: %s takes only flags, and a value with spaces needs quotes", args[0], cmd.Name())
+	}
+	return nil
+}
+
+func (a *app) completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion bash|zsh|fish",
+		Short: "Print a shell's completion script",
+		Example: `  source <(weir completion bash)
+  weir completion zsh > "${fpath[1]}/_weir"
+  weir completion fish > ~/.config/fish/completions/weir.fish`,
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		Args:      cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch strings.Join(args, " ") {
+			case "bash":
+				return cmd.Root().GenBashCompletionV2(a.stdout, true)
+			case "zsh":
+				return cmd.Root().GenZshCompletion(a.stdout)
+			case "fish":
+				return cmd.Root().GenFishCompletion(a.stdout, true)
+			}
+			return usagef("name one shell: weir completion bash, zsh or fish")
+		},
+	}
+}

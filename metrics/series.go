@@ -1,0 +1,77 @@
+package metrics
+
+import (
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir/weir/receiver"
+)
+
+const prefix = "weir_"
+
+// series is one metric, read from the stats of a worker or of a shard.
+type series[S receiver.Stats | receiver.ShardStats] struct {
+	desc  *prometheus.Desc
+	kind  prometheus.ValueType
+	value func(S) float64
+}
+
+// define makes a counter of a name that ends in _total, and a gauge of any other.
+func define[S receiver.Stats | receiver.ShardStats](name, help string, value func(S) float64, labels ...string) series[S] {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	return series[S]{prometheus.NewDesc(prefix+name, help, labels, nil), kind, value}
+}
+
+var watermark = prometheus.NewDesc(prefix+"watermark_timestamp_seconds",
+	"Event time that all of this worker's shards have passed; absent until there is one.", nil, nil)
+
+var workerSeries = []series[receiver.Stats]{
+	define("ready", "1 while the worker has started, has a live heartbeat, and is neither draining nor stalled.",
+		func(s receiver.Stats) float64 {
+			if s.Ready {
+				return 1
+			}
+			return 0
+		}),
+	define("leases", "Shards that this worker holds.",
+		func(s receiver.Stats) float64 { return float64(len(s.Shards)) }),
+	define("records_total", "User records read.",
+		func(s receiver.Stats) float64 { return float64(s.Records) }),
+	define("bytes_total", "Payload bytes read.",
+		func(s receiver.Stats) float64 { return float64(s.Bytes) }),
+	define("batches_total", "Batches made durable.",
+		func(s receiver.Stats) float64 { return float64(s.Batches) }),
+	define("rows_total", "Rows made durable.",
+		func(s receiver.Stats) float64 { return float64(s.Rows) }),
+	define("dead_letters_total", "Events that could not be decoded.",
+		func(s receiver.Stats) float64 { return float64(s.DeadLetters) }),
+	define("conflicts_total", "Shards that an exactly-once sink refused, to be read again.",
+		func(s receiver.Stats) float64 { return float64(s.Conflicts) }),
+	define("sink_errors_total", "Failed calls of the sink.",
+		func(s receiver.Stats) float64 { return float64(s.SinkErrors) }),
+	define("sink_seconds_total", "Time spent in the sink, failed calls included.",
+		func(s receiver.Stats) float64 { return s.SinkTime.Seconds() }),
+	define("memory_in_use_bytes", "Memory in pages, blocks and batches.",
+		func(s receiver.Stats) float64 { return float64(s.MemoryInUse) }),
+	define("memory_budget_bytes", "The memory budget.",
+		func(s receiver.Stats) float64 { return float64(s.MaxMemory) }),
+}
+
+var shardSeries = []series[receiver.ShardStats]{
+	define("shard_records_total", "User records read since the lease was taken.",
+		func(s receiver.ShardStats) float64 { return float64(s.Records) }, "shard"),
+	define("shard_bytes_total", "Payload bytes read since the lease was taken.",
+		func(s receiver.ShardStats) float64 { return float64(s.Bytes) }, "shard"),
+	define("shard_throttles_total", "Reads that Kinesis or KMS throttled.",
+		func(s receiver.ShardStats) float64 { return float64(s.Throttles) }, "shard"),
+	define("shard_expired_iterators_total", "Iterators that expired and were renewed.",
+		func(s receiver.ShardStats) float64 { return float64(s.ExpiredIterators) }, "shard"),
+	define("shard_lag_seconds", "How far the last page was behind the tip of the shard.",
+		func(s receiver.ShardStats) float64 { return s.Lag.Seconds() }, "shard"),
+	define("shard_checkpoint_age_seconds", "How long records have been waiting for a checkpoint; 0 when none are.",
+		func(s receiver.ShardStats) float64 { return s.CheckpointAge.Seconds() }, "shard"),
+}
