@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+)
+
+type benchCase struct {
+	name, about string
+	run         func(context.Context, *bench) error
+}
+
+const (
+	usualShards  = 16
+	usualRecords = 640_000
+	longRuns     = 3 // the most runs of a long case
+)
+
+var allCases = []benchCase{
+	{"raw", "16 shards, 640,000 JSON events of about 290 bytes, kept as bytes", compare("raw", usualEvents, usualRecords, false)},
+	{"typed", "the same events, decoded into 13 columns", compare("typed", usualEvents, usualRecords, true)},
+	{"kpl", "the same events in KPL aggregates of 50, typed", compare("KPL, typed", kplEvents, usualRecords, true)},
+	{"large", "20,000 events of 10 KiB, typed", compare("10 KiB, typed", largeEvents, 20_000, true)},
+	{"wide", "100,000 events of 100 columns, typed", compare("100 columns", wideEvents, 100_000, true)},
+	{"shards", "weir on 1,000 shards against 16", growth("1,000 shards", 1000, 1)},
+	{"volume", "weir on ten times the records", growth("ten times the records", usualShards, 10)},
+	{"cores", "weir on two cores against one, fed recorded answers from memory", cores},
+	{"memory", "weir's peak memory on 64 shards of 10 MiB records, five times its budget", peakMemory},
+	{"latency", "put to sink at a 100 ms interval, 4,000 events a second, under the read limits", latency},
+}
+
+func (b *bench) workload(p payload, shards, records int) workload {
+	return workload{Payload: p, Shards: shards, Records: max(1, int(float64(records)*b.scale))}
+}
+
+func format(typed bool) string {
+	if typed {
+		return "typed"
+	}
+	return "raw"
+}
+
+func cpuPerRow(s sample) float64 { return float64(s.cpu) / float64(s.Rows) }
+
+// compare sets weir against the baseline and the floor.
+func compare(label string, p payload, records int, typed bool) func(context.Context, *bench) error {
+	return func(ctx context.Context, b *bench) error {
+		w := b.workload(p, usualShards, records)
+		side := func(r role) variant { return variant{string(r), job{Role: r, Workload: w, Typed: typed}} }
+		samples, err := b.interleave(ctx, b.runs, true, side(roleFloor), side(roleBaseline), side(roleWeir))
+		if err != nil {
+			return err
+		}
+		floor, baseline, weir := samples[0], samples[1], samples[2]
+		if baseline[0].Digest != weir[0].Digest {
+			return fmt.Errorf("the rows differ: the baseline wrote %s, and weir %s", baseline[0].Digest, weir[0].Digest)
+		}
+		for i := range floor {
+			floor[i].Rows = w.rows()
+		}
+		b.report.comparisons = append(b.report.comparisons, comparison{label, floor, baseline, weir})
+
+		cheaper := target{must: 3, aim: 5, atLeast: true}
+		if typed {
+			cheaper = target{must: 5, aim: 7, atLeast: true}
+		}
+		b.report.add("The baseline's CPU over weir's, "+label, "%.2fx", ratios(baseline, weir, cpuPerRow), cheaper)
+		b.report.add("File size over the baseline's, "+label, "%.2fx",
+			ratios(weir, baseline, func(s sample) float64 { return float64(s.fileBytes) }), target{must: 1.1, aim: 1})
+		b.report.add("Allocations a record, "+label, "%.3f", each(weir, allocationsPerRow), target{must: 0.5, aim: 0.1})
+		return nil
+	}
+}
+
+// growth sets weir on a larger stream against weir on the usual one.
+func growth(label string, shards, times int) func(context.Context, *bench) error {
+	return func(ctx context.Context, b *bench) error {
+		usual, grown := b.workload(usualEvents, usualShards, usualRecords), b.workload(usualEvents, shards, times*usualRecords)
+		var variants []variant
+		for _, typed := range []bool{false, true} {
+			variants = append(variants,
+				variant{format(typed) + "-usual", job{Role: roleWeir, Workload: usual, Typed: typed}},
+				variant{format(typed) + "-grown", job{Role: roleWeir, Workload: grown, Typed: typed}})
+		}
+		samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+		for i := 0; i < len(samples); i += 2 {
+			b.report.add(fmt.Sprintf("CPU a record over the usual, %s, %s", label, format(variants[i].Typed)), "%.2fx",
+				ratios(samples[i+1], samples[i], cpuPerRow), target{must: 1.3, aim: 1.1})
+		}
+		return err
+	}
+}
+
+func cores(ctx context.Context, b *bench) error {
+	if runtime.NumCPU() < 2 {
+		return fmt.Errorf("this case needs two cores, and has %d", runtime.NumCPU())
+	}
+	w := b.workload(usualEvents, usualShards, usualRecords)
+	var variants []variant
+	for _, typed := range []bool{false, true} {
+		for n := 1; n <= 2; n++ {
+			variants = append(variants, variant{fmt.Sprintf("%s-%d", format(typed), n), job{Role: roleReplay, Workload: w, Typed: typed, Cores: n}})
+		}
+	}
+	samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+	for i := 0; i < len(samples); i += 2 {
+		label := format(variants[i].Typed) + " (answers from memory)"
+		b.report.add("Throughput on two cores over one, "+label, "%.2fx",
+			ratios(samples[i+1], samples[i], rowsPerSecond), target{must: 1.5, aim: 1.9, atLeast: true})
+		b.report.add("Throughput on one core, "+label, "%.0f/s", each(samples[i], rowsPerSecond), target{})
+	}
+	return err
+}
+
+func peakMemory(ctx context.Context, b *bench) error {
+	for _, c := range []struct {
+		payload payload
+		mib     int
+	}{{hugeBytes, 512}, {hugeBytes, 128}, {hugeLines, 128}} {
+		budget, typed := c.mib<<20, c.payload == hugeLines
+		w := b.workload(c.payload, 64, 5*budget/hugeRecordBytes)
+		samples, err := b.interleave(ctx, min(b.runs, longRuns), false,
+			variant{fmt.Sprintf("%s-%d", format(typed), c.mib), job{Role: roleWeir, Workload: w, Typed: typed, Budget: int64(budget)}})
+		if err != nil {
+			return err
+		}
+		b.report.add(fmt.Sprintf("Peak resident memory, budget %d MiB, %s", c.mib, format(typed)), "%.0f MiB",
+			each(samples[0], peakMiB), target{must: 1.5*float64(c.mib) + 64, aim: float64(c.mib) + 64, everyRun: true})
+	}
+	return nil
+}
+
+func latency(ctx context.Context, b *bench) error {
+	polling := job{
+		Role:     roleLatency,
+		Workload: workload{Payload: usualEvents, Shards: usualShards, PerSecond: 4000},
+		Typed:    true,
+		Duration: time.Duration(max(0.5, 3*b.scale) * float64(time.Second)),
+	}
+	fanOut := polling
+	fanOut.FanOut = true
+	variants := []variant{{"polling", polling}, {"fan-out", fanOut}}
+	targets := []target{{must: 500, aim: 350}, {must: 250, aim: 150}}
+	samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+	for i, runs := range samples {
+		b.report.add("Put to sink, p99, "+variants[i].name, "%.0f ms",
+			each(runs, func(s sample) float64 { return s.ToSink.Seconds() * 1e3 }), targets[i])
+		b.report.add("Put to commit, p99, "+variants[i].name, "%.0f ms",
+			each(runs, func(s sample) float64 { return s.ToCommit.Seconds() * 1e3 }), target{})
+	}
+	return err
+}

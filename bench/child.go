@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
+	"github.com/weir/weir/shard/kinesistest"
+)
+
+// jobVariable holds a child process's job, as JSON.
+const jobVariable = "WEIR_BENCH_JOB"
+
+const streamName = "events"
+
+// role is what a child process does.
+type role string
+
+const (
+	roleServer   role = "server"
+	roleFloor    role = "floor"
+	roleBaseline role = "baseline"
+	roleWeir     role = "weir"
+	roleReplay   role = "replay"  // weir, on answers held in memory
+	roleLatency  role = "latency" // weir, on a live stream
+	roleDigest   role = "digest"
+)
+
+type job struct {
+	Role     role
+	Workload workload
+	URL      string
+	Dir      string
+	Typed    bool          // decode JSON into columns
+	Budget   int64         // weir's MaxMemory; zero is the default
+	Cores    int           // zero is all
+	FanOut   bool          // for roleLatency
+	Duration time.Duration // for roleLatency
+	Profile  string        // where to write a CPU profile
+}
+
+// outcome is what a child says of its job, as one line of JSON.
+type outcome struct {
+	URL         string
+	Rows        int64
+	Elapsed     time.Duration // until the last row was durable
+	Allocations uint64
+	Digest      string
+	ToSink      time.Duration // 99th percentile
+	ToCommit    time.Duration // 99th percentile
+}
+
+// runIfChild does the job and exits, if this process was given one.
+func runIfChild() {
+	text := os.Getenv(jobVariable)
+	if text == "" {
+		return
+	}
+	var j job
+	err := json.Unmarshal([]byte(text), &j)
+	if err == nil {
+		err = j.run(context.Background())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (j job) run(ctx context.Context) error {
+	if j.Role == roleServer {
+		return serve(j.Workload)
+	}
+	work := map[role]func(context.Context, job) (outcome, error){
+		roleFloor:    runFloor,
+		roleBaseline: runBaseline,
+		roleWeir:     runWeir,
+		roleReplay:   runReplay,
+		roleLatency:  runLatency,
+		roleDigest:   runDigest,
+	}[j.Role]
+	before := allocations() // those of package initialisers, every side's
+	out, err := work(ctx, j)
+	if err != nil {
+		return err
+	}
+	out.Allocations = allocations() - before
+	return json.NewEncoder(os.Stdout).Encode(out)
+}
+
+func allocations() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.Mallocs
+}
+
+// serve runs until its standard input closes, so it cannot outlive its parent.
+func serve(w workload) error {
+	s, err := kinesistest.Start(kinesistest.Config{Stream: streamName, Shards: w.Shards, Limits: w.PerSecond > 0, TakeoverAfter: time.Millisecond})
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	g := newGenerator()
+	w.fill(s, g)
+	runtime.GC() // now, and not beside the first run
+	if err := json.NewEncoder(os.Stdout).Encode(outcome{URL: s.URL()}); err != nil {
+		return err
+	}
+	stop := make(chan struct{})
+	defer close(stop)
+	if w.PerSecond > 0 {
+		go w.produce(s, g, stop)
+	}
+	_, err = io.Copy(io.Discard, os.Stdin)
+	return err
+}
+
+// newClient is the SDK client of every side.
+func newClient(url string, transport kinesis.HTTPClient) *kinesis.Client {
+	return kinesis.New(kinesis.Options{
+		Region:       "us-east-1",
+		BaseEndpoint: aws.String(url),
+		HTTPClient:   transport,
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "bench", SecretAccessKey: "bench"}, nil
+		}),
+	})
+}
+
+// newLoopback keeps a connection for each shard, and uses no proxy.
+func newLoopback() *http.Client {
+	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2048, DisableCompression: true}}
+}

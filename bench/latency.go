@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow/array"
+
+	"github.com/weir/weir/microbatch"
+	"github.com/weir/weir/receiver"
+	"github.com/weir/weir/shard"
+)
+
+const (
+	latencyInterval = 100 * time.Millisecond
+	latencyWarmUp   = 1500 * time.Millisecond
+	// latencyTail is how long the slowest of the timed rows have to arrive.
+	latencyTail = time.Second
+)
+
+// runLatency follows a live stream and times the rows that are put within
+// j.Duration, after a warm-up. The server stamps each with this machine's clock.
+func runLatency(ctx context.Context, j job) (outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, latencyWarmUp+j.Duration+latencyTail)
+	defer cancel()
+	sink := &timedSink{from: time.Now().Add(latencyWarmUp)}
+	sink.until = sink.from.Add(j.Duration)
+	out, err := land(ctx, j, newLoopback(), func(c *receiver.Config) {
+		sink.ExactlyOnceSink, c.ExactlyOnce = c.ExactlyOnce, sink
+		c.From, c.BatchInterval = shard.Latest(), latencyInterval
+		if j.FanOut {
+			c.FanOut = "bench"
+		}
+	})
+	if err != nil {
+		return out, err
+	}
+	if float64(len(sink.toSink)) < 0.95*j.Duration.Seconds()*float64(j.Workload.PerSecond) {
+		return out, errors.New("too few of the timed rows arrived: the machine is too busy, or weir fell behind")
+	}
+	out.ToSink, out.ToCommit = p99(sink.toSink), p99(sink.toCommit)
+	return out, nil
+}
+
+type timedSink struct {
+	microbatch.ExactlyOnceSink
+	from, until      time.Time
+	toSink, toCommit []time.Duration
+}
+
+func (s *timedSink) Commit(ctx context.Context, b *microbatch.Batch) error {
+	handed := time.Now()
+	if err := s.ExactlyOnceSink.Commit(ctx, b); err != nil {
+		return err
+	}
+	committed := time.Now()
+	for _, r := range b.Records() {
+		arrivals := r.Column(r.Schema().FieldIndices("_arrival_time")[0]).(*array.Timestamp)
+		for _, micros := range arrivals.TimestampValues() {
+			if put := time.UnixMicro(int64(micros)); !put.Before(s.from) && put.Before(s.until) {
+				s.toSink = append(s.toSink, handed.Sub(put))
+				s.toCommit = append(s.toCommit, committed.Sub(put))
+			}
+		}
+	}
+	return nil
+}
+
+func p99(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)*99/100]
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const runTimeout = 10 * time.Minute
+
+// bench runs the cases. It holds no records itself: Linux starts a child's
+// peak memory at that of its parent.
+type bench struct {
+	options
+	progress io.Writer
+	current  string // the case
+	report   report
+}
+
+// variant is one side of a case.
+type variant struct {
+	name string
+	job
+}
+
+// sample is one run of a variant.
+type sample struct {
+	outcome
+	cpu       time.Duration // user and system
+	peakRSS   int64
+	fileBytes int64
+}
+
+func command(ctx context.Context, j job) (*exec.Cmd, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(j)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env = append(os.Environ(), jobVariable+"="+string(text), "AWS_EC2_METADATA_DISABLED=true")
+	if j.Cores > 0 {
+		cmd.Env = append(cmd.Env, "GOMAXPROCS="+strconv.Itoa(j.Cores))
+	}
+	cmd.Stderr = os.Stderr
+	return cmd, nil
+}
+
+// startServer returns once the stream is filled.
+func startServer(ctx context.Context, w workload) (url string, stop func(), err error) {
+	cmd, err := command(ctx, job{Role: roleServer, Workload: w})
+	if err != nil {
+		return "", nil, err
+	}
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return "", nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return "", nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return "", nil, err
+	}
+	stop = func() {
+		_ = stdin.Close()
+		_ = cmd.Wait() // a server that failed has failed a run
+	}
+	var out outcome
+	if err := json.NewDecoder(stdout).Decode(&out); err != nil {
+		stop()
+		return "", nil, fmt.Errorf("the server did not start: %w", err)
+	}
+	return out.URL, stop, nil
+}
+
+func runChild(ctx context.Context, j job) (sample, error) {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	cmd, err := command(ctx, j)
+	if err != nil {
+		return sample{}, err
+	}
+	var stdout strings.Builder
+	cmd.Stdout = &stdout
+	if err := startOnCores(cmd, j.Cores); err != nil {
+		return sample{}, err
+	}
+	if err := cmd.Wait(); err != nil {
+		return sample{}, errors.Join(err, ctx.Err())
+	}
+	state := cmd.ProcessState
+	s := sample{cpu: state.UserTime() + state.SystemTime(), peakRSS: state.SysUsage().(*syscall.Rusage).Maxrss * rssUnit}
+	return s, json.Unmarshal([]byte(stdout.String()), &s.outcome)
+}
+
+// interleave runs the variants in turn, so that a change in the machine's
+// speed falls on all of them. With digest set, each one's first run is read back.
+func (b *bench) interleave(ctx context.Context, runs int, digest bool, variants ...variant) ([][]sample, error) {
+	urls := map[workload]string{}
+	for _, v := range variants {
+		if urls[v.Workload] == "" {
+			url, stop, err := startServer(ctx, v.Workload)
+			if err != nil {
+				return nil, err
+			}
+			defer stop()
+			urls[v.Workload] = url
+		}
+	}
+	samples := make([][]sample, len(variants))
+	for run := range runs {
+		for turn := range variants {
+			i := (turn + run) % len(variants)
+			v := variants[i]
+			v.URL, v.Dir = urls[v.Workload], filepath.Join(b.dir, "out")
+			if b.profiles != "" && v.Role != roleFloor && v.Role != roleBaseline {
+				v.Profile = filepath.Join(b.profiles, fmt.Sprintf("%s-%s-%d.prof", b.current, v.name, run+1))
+			}
+			s, err := measure(ctx, v.job, digest && run == 0)
+			if err := errors.Join(err, os.RemoveAll(v.Dir)); err != nil {
+				return nil, fmt.Errorf("%s: %w", v.name, err)
+			}
+			fmt.Fprintf(b.progress, "%-8s %d/%d  %-14s %6.2f s CPU %6.2f s elapsed %5d MiB\n",
+				b.current, run+1, runs, v.name, s.cpu.Seconds(), s.Elapsed.Seconds(), s.peakRSS>>20)
+			samples[i] = append(samples[i], s)
+		}
+	}
+	return samples, nil
+}
+
+// measure does one run, and checks that its files hold every row.
+func measure(ctx context.Context, j job, digest bool) (sample, error) {
+	if err := os.MkdirAll(j.Dir, 0o755); err != nil {
+		return sample{}, err
+	}
+	s, err := runChild(ctx, j)
+	if err != nil {
+		return s, err
+	}
+	if j.Role != roleFloor { // which writes nothing
+		if s.Rows, s.fileBytes, err = countFiles(j.Dir); err != nil {
+			return s, err
+		}
+		if j.Role != roleLatency && s.Rows != j.Workload.rows() {
+			return s, fmt.Errorf("its files hold %d rows, and the stream %d", s.Rows, j.Workload.rows())
+		}
+		if digest {
+			read, err := runChild(ctx, job{Role: roleDigest, Dir: j.Dir})
+			s.Digest = read.Digest
+			return s, err
+		}
+	}
+	return s, nil
+}
