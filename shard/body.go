@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -54,12 +53,12 @@ func (b *bodyScanner) HandleDeserialize(ctx context.Context, in middleware.Deser
 	if err := b.read(ctx, body, response.ContentLength); err != nil {
 		return out, metadata, err
 	}
-	head, tail, err := b.records.Scan()
+	rest, err := b.records.Scan()
 	if err != nil {
 		return out, metadata, &smithy.DeserializationError{Err: err}
 	}
 	b.ran = true
-	response.Body = io.NopCloser(io.MultiReader(bytes.NewReader(head), bytes.NewReader(tail)))
+	response.Body = io.NopCloser(rest)
 	return out, metadata, nil
 }
 

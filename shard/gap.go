@@ -71,20 +71,20 @@ func (r *reader) checkGap(ctx context.Context, a *answer) (bool, error) {
 
 // stillThere reports whether the shard shows a record at or before the sequence number.
 func (r *reader) stillThere(ctx context.Context, sequence string) (bool, error) {
-	// A refusal may be a passing fault, so the oldest record gets the last word.
-	for _, from := range []types.StartingPosition{
-		{Type: types.ShardIteratorTypeAtSequenceNumber, SequenceNumber: &sequence},
-		{Type: types.ShardIteratorTypeTrimHorizon},
-	} {
-		first, err := r.firstSequence(ctx, from)
-		switch {
-		case first != "":
-			return compareSequence([]byte(first), sequence) <= 0, nil
-		case err != nil && !refused(err):
-			return false, err
+	first, err := r.firstSequence(ctx, types.StartingPosition{Type: types.ShardIteratorTypeAtSequenceNumber, SequenceNumber: &sequence})
+	if first == "" && (err == nil || refused(err)) {
+		// That may be a passing fault, so the oldest record gets the last word.
+		first, err = r.firstSequence(ctx, types.StartingPosition{Type: types.ShardIteratorTypeTrimHorizon})
+	}
+	if refused(err) {
+		switch verdict := r.diagnose(ctx); {
+		case errors.Is(verdict, errGone):
+			return false, nil
+		case verdict != nil:
+			return false, verdict
 		}
 	}
-	return false, nil
+	return first != "" && compareSequence([]byte(first), sequence) <= 0, err
 }
 
 // firstSequence returns the sequence number of the first record from a place on, or "" if a few calls

@@ -16,7 +16,8 @@ type poller struct {
 	*reader
 	scan     bool // the client is the SDK's own, so that no wrapper misses the records
 	iterator *string
-	failures int // in a row
+	doubted  bool // the iterator has been refused once
+	failures int  // in a row
 }
 
 func newPoller(r *reader) *poller {
@@ -58,6 +59,10 @@ func (p *poller) poll(ctx context.Context, a *answer) error {
 	p.pace.called(start, 0)
 	out, err := p.getRecords(ctx, a)
 	if err != nil {
+		if refused(err) && !p.doubted { // one refusal is not worth four calls to find its cause
+			p.doubted = true
+			return err
+		}
 		if refused(err) || errorCode(err) == codeExpiredIterator {
 			p.iterator = nil
 		}
@@ -65,7 +70,7 @@ func (p *poller) poll(ctx context.Context, a *answer) error {
 	}
 	a.setLag(out.MillisBehindLatest)
 	a.asOf, a.children = p.stream.clock.at(start), out.ChildShards
-	p.iterator = out.NextShardIterator
+	p.iterator, p.doubted = out.NextShardIterator, false
 	a.final = aws.ToString(p.iterator) == ""
 	size := a.size()
 	p.pace.called(start, size)
@@ -89,7 +94,7 @@ func (p *poller) open(ctx context.Context) error {
 	if err := p.stream.verify(ctx); err != nil {
 		return err
 	}
-	p.iterator = iterator
+	p.iterator, p.doubted = iterator, false
 	return nil
 }
 
@@ -111,15 +116,17 @@ func (r *reader) failed(ctx context.Context, action string, err error) error {
 // rest returns how long after the start of a call the next one is due.
 func (p *poller) rest(a *answer, size int64) time.Duration {
 	switch {
+	case a.final:
+		return min(p.PollInterval, callGap)
 	case a.records.Len() > 0:
 		// Some servers report no lag when they are behind. A page that is full, or whose last record
 		// an earlier poll would have seen, is not taken for the tip.
 		full := a.records.Len() >= p.MaxRecords || size >= 5<<20
-		stale := a.last().Time().Before(a.asOf.Add(-p.PollInterval))
-		if !a.atTip() || full || stale {
+		stale := a.last().Time().Before(a.asOf.Add(-p.PollInterval - time.Second))
+		if !a.atTip() || full || stale || p.closed() {
 			return 0
 		}
-	case a.final, a.lag > 0, p.closed():
+	case a.lag > 0, p.closed():
 		return min(p.PollInterval, callGap)
 	}
 	if !p.Until.IsZero() && a.hasLag {
@@ -143,12 +150,12 @@ func (p *poller) getRecords(ctx context.Context, a *answer) (*kinesis.GetRecords
 	switch {
 	case err != nil:
 		return nil, deadline.explain(err)
-	case a.records.Len() == 0 && blank(out):
+	case blank(out):
 		return nil, errBlank
 	case !body.ran:
 		return out, p.adopt(ctx, a, out.Records)
 	}
-	return out, a.records.Append(out.Records)
+	return out, a.records.Finish(out.Records)
 }
 
 // deadline ends a context after a time, and can be stopped and started again.

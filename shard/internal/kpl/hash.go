@@ -1,7 +1,7 @@
 package kpl
 
 import (
-	"crypto/md5" //nolint:gosec // Kinesis places records by it
+	"crypto/md5"
 	"encoding/binary"
 	"math/bits"
 )
@@ -21,7 +21,7 @@ func ParseRange(first, last string) (r Range, ok bool) {
 func (r Range) Holds(p *Part) (bool, error) {
 	var h hash
 	if p.HashKey == nil {
-		sum := md5.Sum(p.Key) //nolint:gosec // as above
+		sum := md5.Sum(p.Key)
 		h = hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 	} else {
 		var ok bool

@@ -3,7 +3,7 @@ package kpl
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // the format prescribes it
+	"crypto/md5"
 	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -55,7 +55,7 @@ func (a *Aggregate) Open(data []byte) bool {
 		return false
 	}
 	message := data[len(magic) : len(data)-md5.Size]
-	if sum := md5.Sum(message); !bytes.Equal(sum[:], data[len(data)-md5.Size:]) { //nolint:gosec // as above
+	if sum := md5.Sum(message); !bytes.Equal(sum[:], data[len(data)-md5.Size:]) {
 		return false
 	}
 	var f field

@@ -3,50 +3,61 @@ package wire
 import (
 	"bytes"
 	"errors"
+	"io"
+	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 	"github.com/segmentio/asm/base64"
 )
 
 var errBase64 = errors.New("a record's data is not base64")
 
+// standIn is a record that holds the place of the scanned ones in what the SDK decodes.
+const (
+	standInSequence = "scanned"
+	standIn         = `{"SequenceNumber":"` + standInSequence + `"}`
+)
+
 // Scan indexes the records of the GetRecords answer in r.Buf, and decodes them where they lie.
 //
-// It stops at the first record that it does not understand. Head and tail, joined, are the answer
-// without the records that it took, for the SDK to decode and to judge: what the SDK finds there
-// follows the records in r. An error means that the SDK would refuse the answer too.
-func (r *Records) Scan() (head, tail []byte, err error) {
+// It stops at the first record that it does not understand, and returns the rest of the answer for the
+// SDK to decode and to judge. Finish takes the records that the SDK finds there. An error means that the
+// SDK would refuse the answer too.
+func (r *Records) Scan() (rest io.Reader, err error) {
 	s := scanner{buf: r.Buf, backslash: -1}
-	first := s.findRecords()
-	if first < 0 {
-		return r.Buf, nil, nil
-	}
-	for next := first; ; {
+	first, taken := s.findRecords(), 0
+	for next := first; next >= 0; {
 		e := Entry{Data: Nil, Sequence: Nil, Key: Nil, Arrival: NoTime}
 		end := s.record(next, &e)
 		if end < 0 {
-			return r.Buf[:first], r.Buf[next:], nil
-		}
-		// A comma is taken only if a record follows, so that the rest is as valid as the whole.
-		end = s.space(end)
-		more := s.at(end) == ','
-		if more {
-			end = s.space(end + 1)
-		}
-		if more && s.at(end) != '{' || !more && s.at(end) != ']' {
-			return r.Buf[:first], r.Buf[next:], nil
+			break
 		}
 		if !s.decode(&e) {
-			return nil, nil, errBase64
+			return nil, errBase64
 		}
 		if next == first {
 			r.Grow(min(len(r.Buf)/(end-first)+1, 10_000))
 		}
 		r.Add(&e)
-		if !more {
-			return r.Buf[:first], r.Buf[end:], nil
+		if taken = s.space(end); s.at(taken) != ',' {
+			break
 		}
-		next = end
+		next = s.space(taken + 1)
 	}
+	if taken == 0 {
+		return bytes.NewReader(r.Buf), nil
+	}
+	return io.MultiReader(bytes.NewReader(r.Buf[:first]), strings.NewReader(standIn), bytes.NewReader(r.Buf[taken:])), nil
+}
+
+// Finish adds the records that the SDK decoded from what Scan left.
+func (r *Records) Finish(rest []types.Record) error {
+	if r.Len() > 0 && len(rest) > 0 && aws.ToString(rest[0].SequenceNumber) == standInSequence {
+		return r.Append(rest[1:])
+	}
+	r.Reset() // if any were scanned, a later "Records" has replaced them
+	return r.Append(rest)
 }
 
 // scanner's methods take an offset and return the one after what they read, or -1 to give up.
