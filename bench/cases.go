@@ -120,7 +120,7 @@ func peakMemory(ctx context.Context, b *bench) error {
 		mib     int
 	}{{hugeBytes, 512}, {hugeBytes, 128}, {hugeLines, 128}} {
 		budget, typed := c.mib<<20, c.payload == hugeLines
-		w := b.workload(c.payload, 64, 5*budget/hugeRecordBytes)
+		w := b.workload(c.payload, 64, 5*budget/hugeRecordBytes+1)
 		samples, err := b.interleave(ctx, min(b.runs, longRuns), false,
 			variant{fmt.Sprintf("%s-%d", format(typed), c.mib), job{Role: roleWeir, Workload: w, Typed: typed, Budget: int64(budget)}})
 		if err != nil {

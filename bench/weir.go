@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -39,9 +40,8 @@ func land(ctx context.Context, j job, transport kinesis.HTTPClient, adjust func(
 		}
 		defer pprof.StopCPUProfile()
 	}
-	if j.Budget > 0 {
-		debug.SetMemoryLimit(j.Budget + j.Budget/4 + 32<<20) // as the command does
-	}
+	budget := cmp.Or(j.Budget, 512<<20)              // the default
+	debug.SetMemoryLimit(budget + budget/4 + 32<<20) // as the command does
 
 	began := time.Now()
 	logger := logrus.New()

@@ -25,9 +25,10 @@ const (
 
 const (
 	eventsPerAggregate = 50
+	usualNoteBytes     = 32
 	wideColumns        = 100
 	hugeRecordBytes    = 10<<20 - 64 // leaves room for the partition key
-	linesPerHugeRecord = 34_000
+	linesPerHugeRecord = 35_500
 )
 
 // workload is the content of a stream. The same workload has the same payloads.
@@ -102,7 +103,7 @@ func (g *generator) key() string { return "user-" + strconv.Itoa(g.IntN(1_000_00
 func (g *generator) record(b []byte, p payload) []byte {
 	switch p {
 	case largeEvents:
-		return g.event(b, 10<<10-270)
+		return g.event(b, 10<<10-260)
 	case wideEvents:
 		return g.wideEvent(b)
 	case hugeBytes:
@@ -112,11 +113,11 @@ func (g *generator) record(b []byte, p payload) []byte {
 		return b
 	case hugeLines:
 		for range linesPerHugeRecord {
-			b = append(g.event(b, 20), '\n')
+			b = append(g.event(b, usualNoteBytes), '\n')
 		}
 		return b
 	default:
-		return g.event(b, 20)
+		return g.event(b, usualNoteBytes)
 	}
 }
 
