@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir/internal/lease"
@@ -35,6 +36,7 @@ func (w *worker) runRounds(started chan<- struct{}) {
 			warn.Do(func() { w.log.WithError(err).Warn("could not bring shards and leases up to date: trying again") })
 		}
 		if started != nil {
+			w.log.WithFields(logrus.Fields{"shards": len(w.listing), "leased": len(w.held())}).Info("started")
 			close(started)
 			started = nil
 		}
