@@ -53,11 +53,11 @@ type watch struct {
 // round is one pass from a scan to its writes.
 type round struct {
 	*Coordinator
-	view View
-	rows snapshot
-	tree *lineage
-	term int
-	held map[string]*Lease
+	view   View
+	rows   snapshot
+	tree   *lineage
+	held   map[string]*Lease
+	heldIn int // the term of held
 
 	living []member
 	dead   []string
@@ -67,9 +67,7 @@ type round struct {
 // worker's share. It has one caller at a time. The Outcome is valid beside an error, and the next round
 // makes up for what failed unless the error is Fatal.
 func (c *Coordinator) Round(ctx context.Context, view View) (Outcome, error) {
-	c.mu.Lock()
-	r := &round{Coordinator: c, view: view, term: c.term}
-	c.mu.Unlock()
+	r := &round{Coordinator: c, view: view}
 	if err := r.read(ctx); err != nil {
 		return Outcome{}, err
 	}
@@ -109,7 +107,7 @@ func (r *round) read(ctx context.Context) (err error) {
 	r.tree = newLineage(r.view.Shards, r.rows)
 
 	r.mu.Lock()
-	r.held = maps.Clone(r.leases)
+	r.held, r.heldIn = maps.Clone(r.leases), r.term
 	self := member{id: r.id, draining: r.draining}
 	// After an outage the others get time to come back, and so keep their shards.
 	if began.Sub(r.rejoined) < r.duration/2 {
@@ -272,7 +270,7 @@ func (r *round) confirm(ctx context.Context, taken map[string]leaseRow) ([]*Leas
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.beatingInTime() || r.term != r.Coordinator.term {
+	if !r.beatingInTime() || r.heldIn != r.term {
 		return nil, nil
 	}
 	var leases []*Lease
