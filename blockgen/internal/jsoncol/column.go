@@ -14,7 +14,6 @@ import (
 // column holds one node's buffers. From row n on, valid and values are all zero, which is null: so a
 // missing key costs nothing, and its offsets are filled in when a later row needs them.
 type column struct {
-	key      pattern
 	kind     coltype.Kind
 	n        int // rows up to the last one written
 	capacity int // rows that valid and values have room for
@@ -23,15 +22,17 @@ type column struct {
 	values   []byte // or offsets
 	data     []byte
 
-	// after holds the two fields that last came after this one, and first those that opened this object.
-	after, first [2]*column
-	children     []column
-	winner       int // in careful mode, where the key starts that this field takes
-	node         *node
+	keys     *keys // of an object
+	children []column
+	winner   int  // in careful mode, where the key starts that this field takes
+	exact    bool // and whether that key has the field's case
+	node     *node
 }
 
 func (c *column) wire(n *node, spare *[]column) {
-	c.node, c.kind, c.key = n, n.Kind, newPattern(n.name)
+	if c.node, c.kind = n, n.Kind; c.kind == coltype.Object {
+		c.keys = newKeys(len(n.children))
+	}
 	c.children, *spare = (*spare)[:len(n.children)], (*spare)[len(n.children):]
 	for i, child := range n.children {
 		c.children[i].wire(child, spare)

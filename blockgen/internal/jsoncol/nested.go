@@ -1,9 +1,7 @@
 package jsoncol
 
 import (
-	"bytes"
 	"encoding/binary"
-	"unicode/utf8"
 
 	"github.com/weir/weir/blockgen/internal/coltype"
 	"github.com/weir/weir/blockgen/internal/jsontext"
@@ -24,38 +22,44 @@ func (b *Builder) object(c *column, src []byte, i, row, depth int) int {
 	if b.careful {
 		b.chooseKeys(c, src, i)
 	}
-	mark, keys := len(b.rescued), b.scratch.OpenKeys()
-	guesses := &c.first
+	mark, watched := len(b.rescued), b.scratch.OpenKeys()
+	guesses := &c.keys.first
 	i, more := jsontext.Open(src, i)
 	for more {
-		var f *column
-		key := i
-		if rest := src[i:]; !b.careful {
-			var w0, w1 uint64
-			if len(rest) >= 16 {
-				w0, w1 = binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
-			} else {
-				w0, w1 = lastWords(src, len(rest))
-			}
-			if g := guesses[0]; g != nil && g.key.matches(w0, w1, rest) {
-				f = g
-			} else if g := guesses[1]; g != nil && g.key.matches(w0, w1, rest) {
-				f = g
+		start, rest := i, src[i:]
+		var w0, w1 uint64
+		if len(rest) >= 16 {
+			w0, w1 = binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
+		} else {
+			w0, w1 = firstWords(rest)
+		}
+		k := guesses[0]
+		if !k.matches(w0, w1, rest) {
+			if k = guesses[1]; !k.matches(w0, w1, rest) {
+				if k = b.lookUp(c, rest, w0, w1, guesses); k == nil {
+					return failed
+				}
 			}
 		}
-		if f != nil {
-			i = jsontext.Space(src, i+f.key.size)
-		} else if f, i = b.member(c, src, i, mark, depth); f != nil && f != guesses[0] {
-			guesses[0], guesses[1] = f, guesses[0]
-		}
-		if f != nil {
-			if f.n > row {
-				return failed // a second key for this field
+		guesses = &k.after
+		if i += k.size; jsontext.At(src, i) != ':' {
+			if i = jsontext.Space(src, i); jsontext.At(src, i) != ':' {
+				return failed
 			}
-			guesses = &f.after
+		}
+		if i++; jsontext.At(src, i) <= ' ' {
+			i = jsontext.Space(src, i)
+		}
+
+		switch f := k.field; {
+		case f == nil || b.careful && f.winner != start:
+			i = b.rescue(k, src, start, i, mark, depth)
+		case f.n > row:
+			return failed // a second key for this field
+		default:
 			inner := len(b.rescued)
 			if i = b.value(f, src, i, row, depth+1); i >= 0 && len(b.rescued) > inner {
-				b.nameRescued(mark, inner, src, key)
+				b.nameRescued(mark, inner, src, start)
 			}
 		}
 		if jsontext.At(src, i) == ',' && jsontext.At(src, i+1) == '"' {
@@ -65,44 +69,26 @@ func (b *Builder) object(c *column, src []byte, i, row, depth int) int {
 		}
 	}
 	if i >= 0 && len(b.rescued) > mark {
-		if b.rescued = append(b.rescued, '}'); !b.scratch.CloseKeys(keys) {
+		if b.rescued = append(b.rescued, '}'); !b.scratch.CloseKeys(watched) {
 			return failed
 		}
 	}
 	return i
 }
 
-// lastWords returns the last n bytes of src, fewer than 16, as two words padded with zeros.
-func lastWords(src []byte, n int) (w0, w1 uint64) {
-	var padded [16]byte
-	copy(padded[:], src[len(src)-n:])
-	return binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:])
-}
-
-// member reads a key that was not predicted. It returns the key's field and the start of its value, or
-// else rescues the member and returns its end.
-func (b *Builder) member(c *column, src []byte, i, mark, depth int) (*column, int) {
-	raw, flags, value := jsontext.Key(src, i)
-	if value < 0 {
-		return nil, failed
+// rescue keeps a member that no field takes.
+func (b *Builder) rescue(k *key, src []byte, start, value, mark, depth int) (end int) {
+	if b.plan.cloudWatch {
+		return jsontext.Skip(src, value, depth+1)
 	}
-	key, ok := b.scratch.Text(raw, flags)
-	if ok {
-		if f := b.field(c, key); f != nil && (!b.careful || f.winner == i) {
-			return f, value
-		}
+	if !b.scratch.AddKey(k.hash) {
+		return failed
 	}
-	switch {
-	case b.plan.cloudWatch:
-		return nil, jsontext.Skip(src, value, depth+1)
-	case !ok || !b.scratch.AddKey(key):
-		return nil, b.fail(coltype.Rescued, b.scratch.Cause, src[i:])
+	b.rescued = append(append(append(b.rescued, separator(len(b.rescued) == mark)), src[start:start+k.size]...), ':')
+	if b.rescued, end = b.scratch.Compact(b.rescued, src, value, depth+1); end < 0 {
+		return b.fail(coltype.Rescued, b.scratch.Cause, src[^end:])
 	}
-	b.rescued = append(append(append(b.rescued, separator(len(b.rescued) == mark)), src[i:i+len(raw)+2]...), ':')
-	if b.rescued, i = b.scratch.Compact(b.rescued, src, value, depth+1); i < 0 {
-		return nil, b.fail(coltype.Rescued, b.scratch.Cause, src[^i:])
-	}
-	return nil, i
+	return end
 }
 
 func separator(first bool) byte {
@@ -110,60 +96,6 @@ func separator(first bool) byte {
 		return '{'
 	}
 	return ','
-}
-
-// field returns the field that key names, ignoring case, or nil.
-func (b *Builder) field(c *column, key []byte) *column {
-	folded := key
-	for _, ch := range key {
-		if ch-'A' < 26 || ch >= utf8.RuneSelf {
-			folded = b.fold(key)
-			break
-		}
-	}
-	if index, ok := c.node.byName[string(folded)]; ok {
-		return &c.children[index]
-	}
-	return nil
-}
-
-// fold is coltype.Fold without an allocation for ASCII.
-func (b *Builder) fold(key []byte) []byte {
-	b.text = append(b.text[:0], key...)
-	for i, ch := range key {
-		if ch >= utf8.RuneSelf {
-			return bytes.ToLower(key)
-		}
-		if ch-'A' < 26 {
-			b.text[i] = ch | 0x20
-		}
-	}
-	return b.text
-}
-
-// chooseKeys gives each field its key in a well-formed object without repeats: the exact one, or else
-// the last that differs only in case.
-func (b *Builder) chooseKeys(c *column, src []byte, i int) {
-	for j := range c.children {
-		c.children[j].winner = -1
-	}
-	var exact []*column
-	for i, more := jsontext.Open(src, i); more; {
-		raw, flags, value := jsontext.Key(src, i)
-		if key, ok := b.scratch.Text(raw, flags); ok {
-			switch f := b.field(c, key); {
-			case f == nil:
-			case string(key) == f.node.name:
-				f.winner, exact = ^i-1, append(exact, f) // below -1, which no later key replaces
-			case f.winner >= -1:
-				f.winner = i
-			}
-		}
-		i, more = jsontext.Next(src, jsontext.Skip(src, value, 0), '}')
-	}
-	for _, f := range exact {
-		f.winner = ^(f.winner + 1)
-	}
 }
 
 // insertRescued opens a gap of n bytes in b.rescued.
@@ -225,7 +157,7 @@ func (b *Builder) entries(c *column, src []byte, i, row, depth int) int {
 			return failed
 		}
 		key, ok := b.scratch.Text(raw, flags)
-		if !ok || !b.scratch.AddKey(key) {
+		if !ok || !b.scratch.AddKey(jsontext.Hash(key)) {
 			return b.fail(c.node.path, b.scratch.Cause, src[i:])
 		}
 		b.putBytes(names, c.used+count, key)

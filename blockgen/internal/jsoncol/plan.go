@@ -6,8 +6,6 @@
 package jsoncol
 
 import (
-	"encoding/binary"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -83,34 +81,6 @@ func (p *Plan) compile(t *coltype.Type, name, path string, dt arrow.DataType) *n
 var valueSize = [...]int{
 	coltype.String: 4, coltype.JSON: 4, coltype.Binary: 4, coltype.List: 4, coltype.Map: 4,
 	coltype.Int32: 4, coltype.Date: 4, coltype.Int64: 8, coltype.Float64: 8, coltype.Timestamp: 8, coltype.Decimal: 16,
-}
-
-// pattern recognises a field's key, with its quotes and colon, in two comparisons.
-type pattern struct {
-	words, masks [2]uint64
-	tail         string // what is beyond 16 bytes
-	size         int
-}
-
-func newPattern(name string) pattern {
-	if strings.ContainsAny(name, `"\`) {
-		return pattern{words: [2]uint64{1}} // such a key is escaped, and this matches nothing
-	}
-	text := `"` + name + `":`
-	var words, masks [16]byte
-	n := copy(words[:], text)
-	copy(masks[:], strings.Repeat("\xff", n))
-	le := binary.LittleEndian
-	return pattern{
-		words: [2]uint64{le.Uint64(words[:]), le.Uint64(words[8:])},
-		masks: [2]uint64{le.Uint64(masks[:]), le.Uint64(masks[8:])},
-		tail:  text[n:], size: len(text),
-	}
-}
-
-func (p *pattern) matches(w0, w1 uint64, rest []byte) bool {
-	return w0&p.masks[0] == p.words[0] && w1&p.masks[1] == p.words[1] &&
-		(p.size <= 16 || len(rest) >= p.size && string(rest[16:p.size]) == p.tail)
 }
 
 // usage remembers what the last block needed of something, for each record and each byte of its input,

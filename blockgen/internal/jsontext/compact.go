@@ -57,10 +57,13 @@ func (s *Scratch) Text(raw []byte, flags Flags) (text []byte, ok bool) {
 // OpenKeys starts watching an object's keys, and returns the mark for CloseKeys.
 func (s *Scratch) OpenKeys() int { return len(s.hashes) }
 
+// Hash is what AddKey knows a key's value by.
+func Hash(key []byte) uint64 { return maphash.Bytes(seed, key) }
+
 // AddKey notes a key of the innermost object. It fails beyond MaxKeys.
-func (s *Scratch) AddKey(key []byte) bool {
+func (s *Scratch) AddKey(hash uint64) bool {
 	if !s.Unique {
-		s.hashes = append(s.hashes, maphash.Bytes(seed, key))
+		s.hashes = append(s.hashes, hash)
 	}
 	return len(s.hashes) <= MaxKeys
 }
@@ -114,7 +117,7 @@ func (s *Scratch) Compact(dst, src []byte, i, depth int) (out []byte, end int) {
 			if value < 0 {
 				return dst, value
 			}
-			if key, ok := s.Text(raw, flags); !ok || !s.AddKey(key) {
+			if key, ok := s.Text(raw, flags); !ok || !s.AddKey(Hash(key)) {
 				return dst, ^i
 			}
 			dst, i = append(append(dst, src[i:i+len(raw)+2]...), ':'), value
@@ -166,7 +169,7 @@ func (d *dropper) value(i int) int {
 		}
 		raw, _, value := Key(d.src, i)
 		d.a, _ = Unescape(d.a[:0], raw)
-		m := member{hash: maphash.Bytes(seed, d.a), start: int32(i)}
+		m := member{hash: Hash(d.a), start: int32(i)}
 		i, more = Next(d.src, d.value(value), '}')
 		m.end = int32(i)
 		d.members = append(d.members, m)

@@ -1,6 +1,9 @@
 package scalar
 
-import "bytes"
+import (
+	"bytes"
+	"time"
+)
 
 // civil is a date and time as written: ISO 8601, the four date styles of PostgreSQL, the forms of mail
 // and HTTP headers, and what Go, Java and JavaScript print by default.
@@ -14,7 +17,8 @@ type civil struct {
 	count    int
 	weekday  int // from 1 for Sunday; 0 if not given
 	meridiem byte
-	zone     int // the offset that a zone's name stands for
+	zone     int            // the offset that a zone's abbreviation stands for
+	place    *time.Location // a zone such as Europe/Oslo
 
 	hasClock, hasOffset, hasZone, unknownZone, bc bool
 }
@@ -22,16 +26,6 @@ type civil struct {
 var (
 	monthNames   = []string{"january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"}
 	weekdayNames = []string{"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"}
-	// zones leaves out the names that stand for several offsets in common use, such as CST, IST and BST.
-	zones = []struct {
-		name  string
-		hours int
-	}{
-		{"z", 0}, {"utc", 0}, {"gmt", 0}, {"ut", 0}, {"zulu", 0},
-		{"wet", 0}, {"west", 1}, {"cet", 1}, {"cest", 2}, {"eet", 2}, {"eest", 3},
-		{"est", -5}, {"edt", -4}, {"mst", -7}, {"mdt", -6}, {"pst", -8}, {"pdt", -7}, {"akst", -9}, {"akdt", -8}, {"hst", -10},
-		{"sast", 2}, {"hkt", 8}, {"sgt", 8}, {"awst", 8}, {"jst", 9}, {"kst", 9}, {"aest", 10}, {"aedt", 11}, {"nzst", 12}, {"nzdt", 13},
-	}
 )
 
 func (c *civil) local() int64 {
@@ -77,12 +71,10 @@ func (c *civil) parse(text []byte) Cause {
 	if cause := c.settleDate(); cause != "" {
 		return cause
 	}
-	if !c.hasOffset {
-		if c.offset = c.zone; c.unknownZone {
-			return UnknownZone
-		}
+	if cause := c.settleClock(); cause != "" {
+		return cause
 	}
-	return c.settleClock()
+	return c.settleOffset()
 }
 
 func (c *civil) dateComplete() bool { return c.count == 3 || c.count == 2 && c.month != 0 }
@@ -154,7 +146,12 @@ func (c *civil) readOffset() Cause {
 	var negative bool
 	negative, c.rest = cutSign(c.rest)
 	f, count := c.readFields()
+	offset := f[0]*3600 + f[1]*60 + f[2]
+	if negative {
+		offset = -offset
+	}
 	switch {
+	case c.hasOffset && count > 0 && offset == c.offset: // Go repeats the offset of a zone without a name
 	case count == 0 || c.hasOffset || !c.hasClock && (count == 1 || negative): // 2024-01-31-23 may give an hour
 		return NotTime
 	case c.unknownZone || c.hasZone && (c.zone != 0 || count == 1): // POSIX reads UTC+1 as west, and people as east
@@ -162,9 +159,7 @@ func (c *civil) readOffset() Cause {
 	case f[0] > 23 || f[1] > 59 || f[2] > 59:
 		return NoSuchTime
 	}
-	if c.hasOffset, c.offset = true, f[0]*3600+f[1]*60+f[2]; negative {
-		c.offset = -c.offset
-	}
+	c.hasOffset, c.offset = true, offset
 	return ""
 }
 
@@ -183,7 +178,7 @@ func (c *civil) readWord() Cause {
 	for isLetter(c.peek(n)) {
 		n++
 	}
-	word := c.rest[:n]
+	word, from := c.rest[:n], c.rest
 	c.rest = c.rest[n:]
 	month, weekday := nameIndex(word, monthNames), nameIndex(word, weekdayNames)
 	switch {
@@ -198,16 +193,14 @@ func (c *civil) readWord() Cause {
 		c.weekday = weekday
 	case c.hasZone || c.unknownZone || !c.hasClock && !c.dateComplete():
 		return NotTime
+	case c.peek(0) == '/':
+		name, rest, _ := bytes.Cut(from, []byte(" "))
+		c.rest, c.unknownZone, c.place = rest, true, location(name)
+	case len(word) > 5, is(word, "z") && (c.hasOffset || c.peek(0) == '+' || c.peek(0) == '-'):
+		return NotTime
 	default:
-		for _, z := range zones {
-			if is(word, z.name) {
-				c.hasZone, c.zone = true, z.hours*3600
-				return ""
-			}
-		}
-		if c.unknownZone = true; c.peek(0) == '/' {
-			return UnknownZone
-		}
+		c.zone, c.hasZone = abbreviation(word)
+		c.unknownZone = !c.hasZone
 	}
 	return ""
 }

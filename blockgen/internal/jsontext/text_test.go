@@ -1,0 +1,87 @@
+package jsontext
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func standard(src []byte) (v any, err error) {
+	d := json.NewDecoder(bytes.NewReader(src))
+	d.UseNumber()
+	return v, d.Decode(&v)
+}
+
+// FuzzValue holds Skip, DropRepeats, Compact and Unescape to encoding/json.
+func FuzzValue(f *testing.F) {
+	for _, seed := range []string{`{"a":1,"b":[true,null,-0.5e+3],"\u0061":{"c":"é\n","c":2}}`, `"\ud83d\ude00 and a tail\t"`, `[01]`, "\"\x1f\"", `{"a" 1}`, `"\ud800"`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, src []byte) {
+		src = bytes.Trim(src, " \t\r\n")
+		end, tooDeep := skip(src, 0, 0)
+		if tooDeep || bytes.Contains(src, []byte("NaN")) || bytes.Contains(src, []byte("Infinity")) {
+			return
+		}
+		if valid := json.Valid(src); valid != (end == len(src)) {
+			t.Fatalf("%q: valid is %t, but Skip gives %d", src, valid, end)
+		} else if !valid {
+			return
+		}
+		unique := bytes.Clone(src)
+		DropRepeats(unique)
+		var s Scratch
+		out, end := s.Compact(nil, unique, 0, 0)
+		if end < 0 {
+			if s.Cause == "" {
+				t.Fatalf("%q still has a key twice", unique)
+			}
+			return
+		}
+		want, _ := standard(src)
+		if got, err := standard(out); err != nil || !utf8.Valid(out) || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%q became %q (%v)", src, out, err)
+		}
+		if text, ok := want.(string); ok {
+			if got, _ := Unescape(nil, src[1:len(src)-1]); string(got) != text {
+				t.Fatalf("%q unescapes to %q", src, got)
+			}
+		}
+	})
+}
+
+// FuzzSplit checks that splitting ends, and that no byte but those between events goes missing.
+func FuzzSplit(f *testing.F) {
+	for _, seed := range []string{"{}\n{\"a\":\n[{},7,{x}]\n", "{\n\"a\": [\n{}\n", `[{} {}]`, "text\n {}", "[{},\n"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, src []byte) {
+		left, steps := bytes.Clone(src), 0
+		s := Split(src)
+		for _, ok := s.Next(); ok; _, ok = s.Next() {
+			event := s.Take()
+			if steps++; steps > 2*len(src) || len(event.Data) == 0 || event.Problem == "" && Skip(event.Data, 0, 0) != len(event.Data) {
+				t.Fatalf("%q: event %d is %q", src, steps, event)
+			}
+			from := cap(src) - cap(event.Data)
+			copy(left[from:], strings.Repeat(" ", len(event.Data)))
+		}
+		if lost := bytes.Trim(left, " \t\r\n,[]\x1e\uFEFF"); len(lost) > 0 {
+			t.Fatalf("%q: lost %q", src, lost)
+		}
+	})
+}
+
+func TestExcerpt(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: b\n\xff":                  `"a:\x20b\n\xff"`,
+		"x" + strings.Repeat("é", 40): `"x` + strings.Repeat("é", 23) + `"...`,
+	} {
+		if got := Excerpt([]byte(text)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
