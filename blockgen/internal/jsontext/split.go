@@ -135,7 +135,23 @@ func (s *Splitter) Take() Event {
 	case fault >= from+len(data):
 		return Event{data, "invalid JSON, cut short: " + Excerpt(data)}
 	}
-	return Event{data, fmt.Sprintf("invalid JSON: at byte %d, %s", fault-from, Excerpt(s.src[fault:from+len(data)]))}
+	before, rest := data[:fault-from], data[fault-from:]
+	return Event{data, fmt.Sprintf("invalid JSON, %s: at byte %d, %s", mistake(before, rest[0]), len(before), Excerpt(rest))}
+}
+
+// mistake names the usual ways in which producers write c where it cannot stand.
+func mistake(before []byte, c byte) string {
+	switch {
+	case (c == '}' || c == ']') && bytes.HasSuffix(bytes.TrimRight(before, " \t\r\n"), []byte(",")):
+		return "a comma before a closing bracket"
+	case c == '\'':
+		return "single quotes"
+	case c == '\\':
+		return "a bad escape"
+	case c < ' ':
+		return "an unescaped line break or control character"
+	}
+	return "an unexpected character"
 }
 
 // takeUnclosedArray ends an array that lacks a comma or its bracket after a whole element.

@@ -75,6 +75,22 @@ func FuzzSplit(f *testing.F) {
 	})
 }
 
+func TestProblemsNameTheMistake(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a":1, }`:        `invalid JSON, a comma before a closing bracket: at byte 8, "}"`,
+		`{'a':1}`:          `invalid JSON, single quotes: at byte 1, "'a':1}"`,
+		`{"a":"C:\x"}`:     "invalid JSON, a bad escape: at byte 8",
+		"{\"a\":\"x\ty\"}": "invalid JSON, an unescaped line break or control character",
+		`{"a":None}`:       "invalid JSON, an unexpected character",
+		`{"a":"b`:          "invalid JSON, cut short",
+	} {
+		s := Split([]byte(text))
+		if _, ok := s.Next(); !ok || !strings.HasPrefix(s.Take().Problem, want) {
+			t.Errorf("%s: want %s", text, want)
+		}
+	}
+}
+
 func TestExcerpt(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: b\n\xff":                  `"a:\x20b\n\xff"`,
