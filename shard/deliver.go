@@ -90,7 +90,7 @@ func (p *pager) unpack(ctx context.Context, e *wire.Entry, firstSub int64) error
 	buf := p.from.records.Buf
 	// The data keeps the buffer's capacity, so that a part's capacity gives its offset.
 	data := buf[e.Data.Off : e.Data.Off+e.Data.Len]
-	if !kpl.HasMagic(data) || !p.aggregate.Open(data) {
+	if e.Lead != kpl.Lead || !p.aggregate.Open(data) {
 		if firstSub > 0 {
 			return nil
 		}
@@ -104,6 +104,7 @@ func (p *pager) unpack(ctx context.Context, e *wire.Entry, firstSub int64) error
 	}
 	var part kpl.Part
 	sub := *e
+	sub.KeyValid = false
 	for ; p.aggregate.Next(&part); sub.Sub++ {
 		if sub.Sub < firstSub {
 			continue
@@ -146,7 +147,7 @@ func (p *pager) add(ctx context.Context, e *wire.Entry) error {
 			return context.Cause(ctx)
 		}
 	}
-	if e.Err == 0 && !utf8.Valid(e.Key.In(p.from.records.Buf)) {
+	if e.Err == 0 && !e.KeyValid && !utf8.Valid(e.Key.In(p.from.records.Buf)) {
 		e.Err = errorIndex(errKeyEncoding)
 	}
 	p.index.Add(e)

@@ -21,6 +21,7 @@ import (
 const patience = 60 * time.Second
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait; the command line may still say otherwise
 	flag.Parse()
 	if flag.Lookup("test.bench").Value.String() == "" {
 		bufpool.Poison()

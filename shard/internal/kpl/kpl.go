@@ -9,6 +9,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
+// Lead is the first byte of every aggregate.
+const Lead = 0xF3
+
 const magic = "\xF3\x89\x9A\xC2"
 
 // The faults of a single part.
@@ -42,16 +45,11 @@ type Aggregate struct {
 
 type extent struct{ from, to uint32 }
 
-// HasMagic reports whether data begins as an aggregate does.
-func HasMagic(data []byte) bool {
-	return len(data) > len(magic)+md5.Size && string(data[:len(magic)]) == magic
-}
-
 // Open reports whether data is an aggregate: it has the magic bytes, the right digest, and a whole
 // message with every required field. Anything else is a plain record, as it is to the KCL.
 func (a *Aggregate) Open(data []byte) bool {
 	a.message, a.rest, a.keys, a.hashKeys = nil, nil, a.keys[:0], a.hashKeys[:0]
-	if !HasMagic(data) {
+	if len(data) <= len(magic)+md5.Size || string(data[:len(magic)]) != magic {
 		return false
 	}
 	message := data[len(magic) : len(data)-md5.Size]

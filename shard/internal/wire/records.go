@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"time"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -47,6 +48,16 @@ type Entry struct {
 	Arrival             int64 // Unix nanoseconds, or NoTime
 	Sub                 int64
 	Err                 int32 // for the holder of the entry: 0, or one more than an index of its errors
+	// Noted while the bytes are in the processor's cache, so that a plain record need not be visited again.
+	Lead     byte // the data's first, or 0
+	KeyValid bool // the key is known to be UTF-8
+}
+
+func (e *Entry) note(buf []byte) {
+	if e.Data.Len > 0 {
+		e.Lead = buf[e.Data.Off]
+	}
+	e.KeyValid = utf8.Valid(e.Key.In(buf))
 }
 
 // Time returns the arrival time in UTC.
@@ -143,6 +154,7 @@ func (r *Records) Append(records []types.Record) error {
 		if from.PartitionKey != nil {
 			r.Buf, e.Key = Put(r.Buf, *from.PartitionKey)
 		}
+		e.note(r.Buf)
 		r.Add(&e)
 	}
 	return nil

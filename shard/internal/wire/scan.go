@@ -39,6 +39,7 @@ func (r *Records) Scan() (rest io.Reader, err error) {
 		if next == first {
 			r.Grow(min(len(r.Buf)/(end-first)+1, 10_000))
 		}
+		e.note(r.Buf)
 		r.Add(&e)
 		if taken = s.space(end); s.at(taken) != ',' {
 			break
