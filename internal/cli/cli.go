@@ -75,7 +75,8 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	case err == nil:
 		return 0
 	case !parsed:
-		err = usagef("%v; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+		oneLine := strings.NewReplacer("\n\nDid you mean this?\n\t", ": try ", "\n\t", " or ")
+		err = usagef("%s; see `%s --help`", oneLine.Replace(strings.TrimSpace(err.Error())), cmd.CommandPath())
 	case interrupted(ctx, err):
 		err = errors.New("interrupted before it finished: run it again")
 	}

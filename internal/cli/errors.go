@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,16 +74,16 @@ var flagOfField = map[string]string{
 	"EventTime": "--event-time", "FileFormat": "--file-format", "PartitionBy": "--partition-by",
 }
 
-// fieldName matches quoted text, which is the user's and stays, a field of a Config, or a bare name of
-// several words, which cannot be plain English.
-var fieldName = regexp.MustCompile(`"[^"]*"|(?:\b(?:receiver|dataset|shard)(?:: |\.))?\bConfig\.(\w+)|\b((?:[A-Z][a-z]+){2,})\b`)
+// fieldName matches quoted text, which is the user's and stays; a field in brackets after its flag, which
+// goes; and any other field of a Config, which gives way to its flag.
+var fieldName = regexp.MustCompile(`"[^"]*"| \((?:Config\.)?(\w+)\)|(?:\breceiver: )?\bConfig\.(\w+)`)
 
 func withFlagNames(text string) string {
 	return fieldName.ReplaceAllStringFunc(text, func(match string) string {
 		groups := fieldName.FindStringSubmatch(match)
-		if flag, ok := flagOfField[groups[1]+groups[2]]; ok {
-			return flag
+		if flag, ok := flagOfField[groups[1]]; ok && strings.Contains(text, flag) {
+			return ""
 		}
-		return match
+		return cmp.Or(flagOfField[groups[2]], match)
 	})
 }

@@ -158,6 +158,16 @@ func untilFlag(cmd *cobra.Command, target *shard.Bound) {
 	suggest(cmd, "until", "caught-up")
 }
 
+// checkOrder refuses two times between which nothing can lie.
+func checkOrder(from, until shard.Bound) error {
+	start, startErr := time.Parse(time.RFC3339Nano, from.String())
+	end, endErr := time.Parse(time.RFC3339Nano, until.String())
+	if startErr == nil && endErr == nil && !start.Before(end) {
+		return usagef("--until %s is not after --from %s: swap them; a duration such as 2h means so long ago", until, from)
+	}
+	return nil
+}
+
 func parseTimeBound(text, words string) (shard.Bound, error) {
 	at, err := human.ParseTime(text, time.Now())
 	if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -68,7 +69,7 @@ func (j *job) addFlags(cmd *cobra.Command) {
 // check refuses every mistake that shows without reading or creating anything, and completes the
 // configurations as far as the flags go.
 func (j *job) check(ctx context.Context) (err error) {
-	if err := j.requireStore(); err != nil {
+	if err := cmp.Or(j.requireStore(), checkOrder(j.receiver.From, j.receiver.Until)); err != nil {
 		return err
 	}
 	if j.receiver.Decoder, err = j.stated(); err != nil {

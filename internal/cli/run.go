@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/blockgen"
+	"github.com/weir/weir/internal/lease"
 	"github.com/weir/weir/metrics"
 	"github.com/weir/weir/microbatch"
 	"github.com/weir/weir/microbatch/dataset"
@@ -134,6 +135,9 @@ func setSchema(ctx context.Context, ds *dataset.Dataset, decoder blockgen.Decode
 func (a *app) agreeOnInferred(ctx context.Context, j *job, stream *shard.Stream, ds *dataset.Dataset) error {
 	r := &j.receiver
 	part := span{client: r.Kinesis, stream: r.Stream, from: r.From, until: r.Until}
+	if err := pinStart(ctx, r, stream, ds); err != nil {
+		return err
+	}
 	inferred, err := a.inferDecoder(ctx, stream, &part)
 	if err != nil {
 		return err
@@ -145,8 +149,30 @@ func (a *app) agreeOnInferred(ctx context.Context, j *job, stream *shard.Stream,
 	if rows, err = ds.InitSchema(ctx, rows); err != nil {
 		return err
 	}
-	r.From = part.from
 	r.Decoder, err = j.following(rows)
+	return err
+}
+
+// pinStart stores a first start in the dataset, as the receiver would. The wait for a sample can be long,
+// and a restart during it must not move "latest" past records, nor an empty sample hide a gap.
+func pinStart(ctx context.Context, r *receiver.Config, stream *shard.Stream, ds *dataset.Dataset) error {
+	stored, err := lease.Inspect(ctx, r.Checkpoints)
+	if err != nil && !lease.Absent(err) {
+		return err
+	}
+	state, err := ds.State(ctx, microbatch.Query{Shards: []string{}})
+	if err != nil || !state.Origin.IsZero() || !stored.Origin.IsZero() {
+		return cmp.Or(err, sameStream("the checkpoint store", stored.Origin, stream))
+	}
+	origin, err := stream.ResolveStart(ctx, r.From)
+	if err == nil && !r.AcceptGaps {
+		err = stream.CheckStart(origin)
+	}
+	if err != nil {
+		return err
+	}
+	r.From = shard.Oldest() // or the receiver would report that the stored start overrides it
+	_, err = ds.Bind(ctx, microbatch.Binding{Origin: origin})
 	return err
 }
 

@@ -18,7 +18,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		Use:   "schema --stream NAME",
 		Short: "Print a schema file inferred from a stream's JSON",
 		Long: `Prints a schema file for --schema, inferred from up to 10,000 records or 16 MiB.
-With --out it prints the schema that a dataset holds instead, as a start for adding columns.`,
+With --out and no --stream it prints the schema that a dataset holds, as a start for adding columns.`,
 		Example: `  weir schema --stream orders > orders.json
   weir schema --stream orders --from 1h
   weir schema --out ./orders`,
@@ -36,7 +36,7 @@ With --out it prints the schema that a dataset holds instead, as a start for add
 	}
 	streamFlag(cmd, &s.stream)
 	startFlag(cmd, &s.from, "from", "oldest", "where the sample starts")
-	outFlag(cmd, &out, "", "print this dataset's schema instead")
+	outFlag(cmd, &out, "", "without --stream, the dataset whose schema is printed")
 	rivals(cmd, "stream", "out")
 	return cmd
 }
@@ -45,8 +45,6 @@ func (a *app) findSchema(ctx context.Context, s span, out location) (*arrow.Sche
 	switch {
 	case s.stream == "" && !out.isSet():
 		return nil, usagef("--stream is missing: give --stream NAME to infer a schema, or --out to print a dataset's")
-	case s.stream != "" && out.isSet():
-		return nil, usagef("--stream infers a schema and --out prints a dataset's: give one of them")
 	case s.stream != "":
 		c, err := a.connect(ctx, s.stream)
 		if err != nil {

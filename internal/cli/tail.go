@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ An event that cannot be decoded prints as {"_dead_letter": {...}}, with its reas
 
 func (a *app) tail(ctx context.Context, o tailOptions) error {
 	decoder, err := o.stated()
-	if err != nil {
+	if err := cmp.Or(err, checkOrder(o.from, o.until)); err != nil {
 		return err
 	}
 	c, stream, err := a.openStream(ctx, o.stream)

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/shard/kinesistest"
+)
+
+const run = "run --stream events --out out"
+
+func TestADatasetKeepsItsFormatAndSchema(t *testing.T) {
+	server := serve(t, kinesistest.Config{Shards: 2}, `{"id":1,"ts":"2026-01-31T10:00:00Z"}`, `{"id":2,"ts":"2026-01-31T11:00:00Z"}`)
+	weir(t, run+" --format json --partition-by hour(ts)"+past(server))
+
+	put(server, `{"id":3,"ts":"2026-01-31T11:00:00Z","note":"new"}`)
+	weir(t, run+past(server))
+	weir(t, "schema --out out").prints(`"id": "int64"`, `"ts": "timestamp"`)
+
+	writeFile(t, "wider.json", `{"id":"int64","ts":"timestamp","note":"string"}`)
+	writeFile(t, "changed.json", `{"id":"string","ts":"timestamp","note":"string"}`)
+	put(server, `{"id":4,"ts":"2026-01-31T11:00:00Z","note":"typed"}`)
+	refused(t, exitFailure, run+" --schema changed.json", `"id"`)
+	refused(t, exitFailure, run+" --format raw", "raw")
+	refused(t, exitFailure, run+" --partition-by day(ts)", "--partition-by")
+	refused(t, exitFailure, "doctor --stream events --out out --schema changed.json", `"id"`)
+	refused(t, exitFailure, "doctor --stream events --out out --file-format arrow", "--file-format")
+	c := weir(t, run+" --schema wider.json --from latest"+past(server))
+	c.awaitLog("override")
+
+	wantRows(t, "SELECT id, hour, note, _rescued FROM read_parquet('out/**/*.parquet', union_by_name = true) ORDER BY id",
+		[]string{"1", "10", "NULL", "NULL"}, []string{"2", "11", "NULL", "NULL"},
+		[]string{"3", "11", "NULL", `{"note":"new"}`}, []string{"4", "11", "typed", "NULL"})
+}
+
+func TestAnotherStreamsDatasetIsLeftAlone(t *testing.T) {
+	server := serve(t, kinesistest.Config{}, `{"id":1}`)
+	weir(t, run+" --format json"+past(server))
+	server.Recreate()
+	writeFile(t, "wider.json", `{"id":"int64","note":"string"}`)
+	refused(t, exitFailure, run+" --schema wider.json", "weir reset --rebind")
+	if c := weir(t, "schema --out out"); strings.Contains(c.stdout.String(), "note") {
+		t.Errorf("the refused run changed the schema: %s", c)
+	}
+}
+
+func TestWorkersThatInferTogetherAgree(t *testing.T) {
+	server := serve(t, kinesistest.Config{})
+	workers := []*call{start(t, run+" --format json --state a --batch-interval 20ms"), start(t, run+" --format json --state b --batch-interval 20ms")}
+	for _, w := range workers {
+		w.awaitLog("waiting for the first records")
+	}
+	put(server, `{"id":1}`, `{"id":2}`)
+	workers[0].await("two rows", func() bool { return strings.Contains(weir(t, "verify --out out").stdout.String(), " 2 rows") })
+	for _, w := range workers {
+		w.stop()
+	}
+	wantRows(t, "SELECT id FROM 'out/*.parquet' ORDER BY id", []string{"1"}, []string{"2"})
+}
+
+func TestLatestHoldsThroughARestartBeforeTheFirstRecord(t *testing.T) {
+	server := serve(t, kinesistest.Config{})
+	first := start(t, run+" --format json --from latest")
+	first.awaitLog("waiting for the first records")
+	first.stop()
+	put(server, `{"id":1}`)
+	weir(t, run+" --format json --from latest"+past(server))
+	weir(t, "verify --out out").prints(" 1 row ")
+}
+
+func TestAnEmptySample(t *testing.T) {
+	server := serve(t, kinesistest.Config{}, `{"id":1}`)
+	then := server.Now().Add(-time.Second).Format(time.RFC3339)
+	server.Advance(48 * time.Hour)
+	refused(t, exitFailure, run+" --format json --from "+then+past(server), "--on-gap continue")
+	weir(t, run+" --format json"+past(server)).awaitLog("no records to land")
+}
+
+func TestMetricsAndProbes(t *testing.T) {
+	server := serve(t, kinesistest.Config{Shards: 2}, "a", "b", "c")
+	held := server.Inject(kinesistest.Fault{Operation: "DescribeStreamSummary", Kind: kinesistest.Hang})
+	c := start(t, run+" --batch-interval 20ms --metrics-addr 127.0.0.1:0 --log-format json")
+	c.awaitLog(`"addr"`)
+	addr := regexp.MustCompile(`"addr":"([^"]+)"`).FindStringSubmatch(c.stderr.String())[1]
+	get := func(path string) string {
+		answer, err := http.Get("http://" + addr + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer answer.Body.Close()
+		body, _ := io.ReadAll(answer.Body)
+		return fmt.Sprint(answer.StatusCode, " ", string(body))
+	}
+	if health, ready := get("/healthz"), get("/readyz"); !strings.HasPrefix(health, "200") || !strings.HasPrefix(ready, "503") {
+		t.Errorf("while starting, /healthz is %q and /readyz %q", health, ready)
+	}
+	held()
+	c.await("readiness", func() bool { return strings.HasPrefix(get("/readyz"), "200") })
+	for _, series := range []string{"weir_rows_total 3", "weir_batch_rows_sum 3", "weir_leases 2", `{shard="shardId-000000000000"}`, "go_goroutines"} {
+		c.await(series, func() bool { return strings.Contains(get("/metrics"), series) })
+	}
+	if _, _, err := server.Split("shardId-000000000000"); err != nil {
+		t.Fatal(err)
+	}
+	c.await("the parent's series to go", func() bool {
+		metrics := get("/metrics")
+		return strings.Contains(metrics, "weir_leases 3") && !strings.Contains(metrics, "shardId-000000000000")
+	})
+	refused(t, exitFailure, run+"2 --metrics-addr "+addr, "--metrics-addr")
+	wantAbsent(t, "out2")
+
+	for line := range strings.Lines(c.stop().stderr.String()) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("a log line is not JSON: %s", line)
+		}
+	}
+}
+
+func TestVerifyNamesEachFault(t *testing.T) {
+	server := serve(t, kinesistest.Config{}, "a")
+	weir(t, run+" --file-format arrow --compression zstd"+past(server))
+	weir(t, "verify --out out").prints("ok: ", "1 row ")
+
+	files, _ := filepath.Glob("out/*.arrow")
+	if len(files) != 1 {
+		t.Fatalf("files = %q", files)
+	}
+	if err := os.Rename(files[0], "out/\x1b[2J.arrow"); err != nil {
+		t.Fatal(err)
+	}
+	if c := refused(t, exitFailure, "verify --out out", "2 faults").prints(filepath.Base(files[0])); strings.Contains(c.stdout.String(), "\x1b") {
+		t.Errorf("a file's name reached the terminal: %s", c)
+	}
+	var report struct{ Faults []struct{ Path string } }
+	if err := json.Unmarshal([]byte(refused(t, exitFailure, "verify --out out --json").stdout.String()), &report); err != nil || len(report.Faults) != 2 {
+		t.Errorf("report = %+v, %v", report, err)
+	}
+}
+
+func TestDemoSparesOtherData(t *testing.T) {
+	server := serve(t, kinesistest.Config{}, "a")
+	weir(t, run+" --partition-by day(_arrival_time)"+past(server))
+	writeFile(t, "mine/dt=2026-01-31/notes.txt", "keep")
+	refused(t, exitUsage, "demo --out out", "not the demo's")
+	refused(t, exitUsage, "demo --out mine", "not the demo's")
+	weir(t, "verify --out out").prints("1 row ")
+	if _, err := os.Stat("mine/dt=2026-01-31/notes.txt"); err != nil {
+		t.Error(err)
+	}
+}
