@@ -273,3 +273,14 @@ func BenchmarkPut(b *testing.B) {
 		}
 	}
 }
+
+func TestATimestampFindsARecordBeforeOlderOnes(t *testing.T) {
+	f := start(t, kinesistest.Config{})
+	first := f.put("first")
+	for _, data := range []string{"a", "b", "c"} {
+		f.Put(kinesistest.Record{Data: []byte(data), Arrival: first.Arrival.Add(-time.Minute)})
+	}
+	it, err := f.seek(kinesis.GetShardIteratorInput{ShardIteratorType: "AT_TIMESTAMP", Timestamp: &first.Arrival})
+	f.check(err)
+	f.wantData(f.get(it).Records, "first", "a", "b", "c")
+}
