@@ -93,7 +93,7 @@ func (w *worker) work() {
 
 // Whole coordinators meet every fault at once. The seed fixes the events, though not the scheduler.
 func TestFleetSurvivesRandomFaults(t *testing.T) {
-	eachSeed(t, func(t *testing.T, r *rand.Rand, _ int) {
+	eachSeed(t, func(t *testing.T, r *rand.Rand) {
 		inFleet(t, flat(1+r.IntN(12)), func(f *fleet) {
 			f.store = &referee{Store: f.store, tb: t}
 			var late sync.WaitGroup

@@ -42,7 +42,7 @@ func (r *round) chores(ctx context.Context, taking map[string]bool) []func() err
 		jobs = append(jobs, func() error {
 			err := r.remove(ctx, workerPrefix+id, r.rows.workers[id].token)
 			if err == nil {
-				r.log.WithField("dead_worker", id).Warn("Found a worker dead; its shards are free to take")
+				r.log.WithField("dead_worker", id).Warn("found a worker dead: its shards are free to take")
 			}
 			return ignoreConflict(err)
 		})

@@ -66,7 +66,7 @@ func New(cfg Config) *Coordinator {
 	c := &Coordinator{
 		name: cmp.Or(strings.ToValidUTF8(cfg.Name, "?"), "weir"), duration: cmp.Or(cfg.Duration, 10*time.Second), log: cfg.Logger,
 		beating: make(turns, 1), nudge: make(chan struct{}, 1), leases: map[string]*Lease{},
-		watch: watch{roster: roster{}, settled: map[string]bool{}},
+		watch: watch{roster: roster{}, settled: map[string]bool{}, passed: map[string]int{}},
 	}
 	c.client = client{store: cfg.Store, timeout: max(c.duration/2, minCallTimeout)}
 	c.id = strings.ToValidUTF8(c.name[:min(len(c.name), 64)], "") + "-" + randomID()
@@ -228,7 +228,7 @@ func (c *Coordinator) checkOrigin(now originRow) error {
 		err = &shard.MismatchError{State: storeName, Stored: now.origin().Stream, Current: was.origin().Stream}
 	case now.Generation == was.Generation:
 	case now.Time.Equal(was.Time) && now.NewestShard == was.NewestShard && now.Resolved.Equal(was.Resolved):
-		c.log.Warn("The checkpoint store was rebuilt with the same start; taking leases anew")
+		c.log.Warn("the checkpoint store was rebuilt with the same start: taking leases anew")
 		c.bound = now
 		c.dropLeases()
 	default:
@@ -238,7 +238,7 @@ func (c *Coordinator) checkOrigin(now originRow) error {
 		c.adrift = adrift
 		c.beatSoon()
 		if adrift {
-			c.log.WithError(err).Error("Giving up every lease")
+			c.log.WithError(err).Error("giving up every lease")
 			c.dropLeases()
 		}
 	}

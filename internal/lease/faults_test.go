@@ -37,7 +37,7 @@ func TestOutageFencesAndThenEachWorkerGetsItsShardsBack(t *testing.T) {
 				a.link.set(fault)
 				b.link.set(fault)
 				pass(ttl)
-				if before[0].Context().Err() == nil || a.Alive() || !a.said("No heartbeat was written") {
+				if before[0].Context().Err() == nil || a.Alive() || !a.said("no heartbeat was written") {
 					f.Fatal("the worker was not fenced after a lease duration")
 				}
 				wantLost(f, before[0])

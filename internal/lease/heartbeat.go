@@ -46,7 +46,7 @@ func (c *Coordinator) Heartbeat(ctx context.Context) {
 			return
 		default:
 			if failures++; failures%50 == 1 {
-				c.log.WithError(err).Warn("Cannot write the heartbeat; trying again")
+				c.log.WithError(err).Warn("cannot write the heartbeat: trying again")
 			}
 			wait = period/4 + rand.N(period/2+1)
 		}
@@ -83,7 +83,7 @@ func (c *Coordinator) beat(ctx context.Context, via client) error {
 		}
 		if now.Token == "" {
 			c.mu.Lock()
-			c.fence("This worker's heartbeat was removed from the store; giving up every lease and rejoining")
+			c.fence("this worker's heartbeat was removed from the store: giving up every lease and rejoining")
 			c.mu.Unlock()
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Coordinator) extend(until time.Time) {
 	}
 	if !c.beatingInTime() && c.fenceTimer != nil {
 		c.rejoined = time.Now()
-		c.log.Info("The heartbeat is written again; rejoining the fleet")
+		c.log.Info("the heartbeat is written again: rejoining the fleet")
 	}
 	c.aliveUntil = until
 	if c.fenceTimer == nil {
@@ -115,7 +115,7 @@ func (c *Coordinator) beatingInTime() bool {
 	if time.Now().Before(c.aliveUntil) {
 		return true
 	}
-	c.fence("No heartbeat was written for a lease duration; giving up every lease until one is")
+	c.fence("no heartbeat was written for a lease duration: giving up every lease until one is")
 	return false
 }
 

@@ -228,7 +228,7 @@ func (l *Lease) lose(row *leaseRow) {
 		if row != nil && row.Owner != "" {
 			log = log.WithField("owner", row.Owner)
 		}
-		log.Warn("Lost the lease: its row no longer names this worker")
+		log.Warn("lost the lease: its row no longer names this worker")
 	}
 	l.end(retry.ErrLeaseLost)
 }

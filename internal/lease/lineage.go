@@ -158,9 +158,12 @@ type doubts struct {
 	behind bool
 	// missing means that a shard exists which neither the listing nor the rows describe.
 	missing bool
-	// childless holds finished shards whose known children do not cover their hash range. That is
-	// either a hole in the listing or the truth, and only another listing can tell.
-	childless []string
+	// unconfirmed holds finished shards whose known children do not cover their hash range, and unknown
+	// parents of shards that were never read. Each is either a hole in the listing or the truth, and
+	// only another listing can tell.
+	unconfirmed []string
+	// passedOver holds listed shards that count as finished though no worker is known to have read them.
+	passedOver []string
 }
 
 // doubt checks the listing. Shards in settled have been looked into before.
@@ -170,8 +173,18 @@ func (l *lineage) doubt(settled map[string]bool) doubts {
 		if !n.listed && compareIDs(n.ID, l.newest) > 0 {
 			d.behind = true
 		}
+		if !n.finished && (n.row == nil || !n.row.begun()) {
+			for _, id := range n.Parents {
+				if l.nodes[id] == nil && !settled[id] && !l.origin.Retired.has(id) {
+					d.unconfirmed = append(d.unconfirmed, id)
+				}
+			}
+		}
 		if !n.finished || l.origin.Retired.has(n.ID) {
 			continue
+		}
+		if n.row == nil {
+			d.passedOver = append(d.passedOver, n.ID)
 		}
 		if n.row != nil && slices.ContainsFunc(n.row.Children, func(id string) bool {
 			return l.nodes[id] == nil && !l.origin.Retired.has(id)
@@ -182,7 +195,7 @@ func (l *lineage) doubt(settled map[string]bool) doubts {
 		case n.listed && !n.Closed && !n.covered():
 			d.missing = true
 		case !settled[n.ID] && !n.covered():
-			d.childless = append(d.childless, n.ID)
+			d.unconfirmed = append(d.unconfirmed, n.ID)
 		}
 	}
 	return d

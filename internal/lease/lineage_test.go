@@ -81,6 +81,31 @@ func TestHoleInAListingSkipsNoWaitingShard(t *testing.T) {
 	})
 }
 
+func TestHoleInTheFirstListing(t *testing.T) {
+	whole := []shard.Shard{closed(0), open(1, 0)}
+	inFleet(t, whole[1:], func(f *fleet) {
+		w := f.join()
+		out := w.round()
+		if len(out.Taken) != 1 || !out.Relist || w.round().Relist {
+			f.Fatalf("a child of an unknown parent should be taken and cause one listing: %+v", out)
+		}
+		f.list(whole...)
+		parent := w.takes(0)[0]
+		wantLost(f, out.Taken[0])
+		must(f, finish(parent))
+		w.takes(1)
+	})
+	inFleet(t, whole[1:], func(f *fleet) {
+		w := f.join()
+		must(f, advance(w.takes(1)[0], 1))
+		f.list(whole...)
+		w.takes()
+		if w.takes(); !w.said("passing over a shard") {
+			f.Error("a shard was passed over in silence")
+		}
+	})
+}
+
 func TestDone(t *testing.T) {
 	ranged := func(s shard.Shard, first, last string) shard.Shard {
 		s.FirstHashKey, s.LastHashKey = first, last

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/weir/weir/retry"
 	"github.com/weir/weir/shard"
 )
 
@@ -47,7 +50,20 @@ type watch struct {
 	roster    roster
 	freeSince map[string]time.Time
 	calmUntil time.Time
-	settled   map[string]bool // childless shards for which a new listing has been asked
+	settled   map[string]bool // shards for whose sake a new listing has been asked
+	passed    map[string]int  // in how many rounds a shard was passed over
+}
+
+func (w *watch) note(d doubts, log logrus.FieldLogger) {
+	for _, id := range d.unconfirmed {
+		w.settled[id] = true
+	}
+	for _, id := range d.passedOver {
+		// One scan may miss a row that is being written.
+		if w.passed[id]++; w.passed[id] == 2 {
+			log.WithField("shard", id).Warn("passing over a shard that has no checkpoint, since a descendant has been read: an earlier listing may have left it out")
+		}
+	}
 }
 
 // round is one pass from a scan to its writes.
@@ -73,10 +89,8 @@ func (c *Coordinator) Round(ctx context.Context, view View) (Outcome, error) {
 	}
 	active := r.tree.active(view.Until)
 	doubts := r.tree.doubt(c.watch.settled)
-	for _, id := range doubts.childless {
-		c.watch.settled[id] = true
-	}
-	unsure := doubts.missing || len(doubts.childless) > 0
+	c.watch.note(doubts, c.log)
+	unsure := doubts.missing || len(doubts.unconfirmed) > 0
 	out := Outcome{Relist: unsure || doubts.behind, Done: !view.Until.IsZero() && len(active) == 0 && !unsure}
 	if !c.Alive() {
 		c.watch.freeSince = nil
@@ -118,6 +132,10 @@ func (r *round) read(ctx context.Context) (err error) {
 		// Leases are made only by rounds, so the scan is newer than each take.
 		if row := r.rows.leases[id]; !l.owns(row) {
 			l.lose(row)
+			delete(r.held, id)
+		} else if n := r.tree.nodes[id]; !n.finished && !r.tree.readable(n) {
+			r.log.WithField("shard", id).Warn("giving the shard up until its parent is read, which an earlier listing left out")
+			l.end(retry.ErrLeaseLost)
 			delete(r.held, id)
 		}
 	}

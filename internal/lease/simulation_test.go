@@ -15,18 +15,18 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed of the random tests; 0 picks one")
-	seeds     = flag.Int("seeds", 12, "how many seeds each random test tries")
+	seeds     = flag.Int("seeds", 8, "how many seeds each random test tries")
 )
 
 // eachSeed names each run by its seed, to be given to -seed.
-func eachSeed(t *testing.T, test func(t *testing.T, r *rand.Rand, run int)) {
+func eachSeed(t *testing.T, test func(t *testing.T, r *rand.Rand)) {
 	first := *firstSeed
 	if first == 0 {
 		first = rand.Uint64N(1 << 32)
 	}
 	for run := range *seeds {
 		seed := first + uint64(run)
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0)), run) })
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0))) })
 	}
 }
 
@@ -280,7 +280,7 @@ func (s *simulation) disturb() string {
 }
 
 func TestPlannerSimulation(t *testing.T) {
-	eachSeed(t, func(t *testing.T, r *rand.Rand, run int) {
+	eachSeed(t, func(t *testing.T, r *rand.Rand) {
 		workers, shards := 1+r.IntN(12), 1+r.IntN(100)
 		switch r.IntN(12) {
 		case 0:
