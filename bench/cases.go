@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 )
 
@@ -15,21 +16,25 @@ type benchCase struct {
 const (
 	usualShards  = 16
 	usualRecords = 640_000
-	longRuns     = 3 // the most runs of a long case
 )
 
-var allCases = []benchCase{
+var defaultCases = []benchCase{
 	{"raw", "16 shards, 640,000 JSON events of about 290 bytes, kept as bytes", compare("raw", usualEvents, usualRecords, false)},
 	{"typed", "the same events, decoded into 13 columns", compare("typed", usualEvents, usualRecords, true)},
 	{"kpl", "the same events in KPL aggregates of 50, typed", compare("KPL, typed", kplEvents, usualRecords, true)},
 	{"large", "20,000 events of 10 KiB, typed", compare("10 KiB, typed", largeEvents, 20_000, true)},
 	{"wide", "100,000 events of 100 columns, typed", compare("100 columns", wideEvents, 100_000, true)},
-	{"shards", "weir on 1,000 shards against 16", growth("1,000 shards", 1000, 1)},
+	{"shards", "weir on 1,000 shards against 16, with as many records in all", growth("1,000 shards", 1000, 1)},
 	{"volume", "weir on ten times the records", growth("ten times the records", usualShards, 10)},
 	{"cores", "weir on two cores against one, fed recorded answers from memory", cores},
 	{"memory", "weir's peak memory on 64 shards of 10 MiB records, five times its budget", peakMemory},
 	{"latency", "put to sink at a 100 ms interval, 4,000 events a second, under the read limits", latency},
 }
+
+// allCases adds those that run only when named.
+var allCases = append(slices.Clip(defaultCases),
+	benchCase{"busy", "only if named: 1,000 shards and ten times the records, so that costs for each shard weigh less",
+		growth("1,000 shards and ten times the records", 1000, 10)})
 
 func (b *bench) workload(p payload, shards, records int) workload {
 	return workload{Payload: p, Shards: shards, Records: max(1, int(float64(records)*b.scale))}
@@ -49,7 +54,7 @@ func compare(label string, p payload, records int, typed bool) func(context.Cont
 	return func(ctx context.Context, b *bench) error {
 		w := b.workload(p, usualShards, records)
 		side := func(r role) variant { return variant{string(r), job{Role: r, Workload: w, Typed: typed}} }
-		samples, err := b.interleave(ctx, b.runs, true, side(roleFloor), side(roleBaseline), side(roleWeir))
+		samples, err := b.interleave(ctx, true, side(roleFloor), side(roleBaseline), side(roleWeir))
 		if err != nil {
 			return err
 		}
@@ -84,7 +89,7 @@ func growth(label string, shards, times int) func(context.Context, *bench) error
 				variant{format(typed) + "-usual", job{Role: roleWeir, Workload: usual, Typed: typed}},
 				variant{format(typed) + "-grown", job{Role: roleWeir, Workload: grown, Typed: typed}})
 		}
-		samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+		samples, err := b.interleave(ctx, false, variants...)
 		for i := 0; i < len(samples); i += 2 {
 			b.report.add(fmt.Sprintf("CPU a record over the usual, %s, %s", label, format(variants[i].Typed)), "%.2fx",
 				ratios(samples[i+1], samples[i], cpuPerRow), target{must: 1.3, aim: 1.1})
@@ -104,7 +109,7 @@ func cores(ctx context.Context, b *bench) error {
 			variants = append(variants, variant{fmt.Sprintf("%s-%d", format(typed), n), job{Role: roleReplay, Workload: w, Typed: typed, Cores: n}})
 		}
 	}
-	samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+	samples, err := b.interleave(ctx, false, variants...)
 	for i := 0; i < len(samples); i += 2 {
 		label := format(variants[i].Typed) + " (answers from memory)"
 		b.report.add("Throughput on two cores over one, "+label, "%.2fx",
@@ -121,7 +126,7 @@ func peakMemory(ctx context.Context, b *bench) error {
 	}{{hugeBytes, 512}, {hugeBytes, 128}, {hugeLines, 128}} {
 		budget, typed := c.mib<<20, c.payload == hugeLines
 		w := b.workload(c.payload, 64, 5*budget/hugeRecordBytes+1)
-		samples, err := b.interleave(ctx, min(b.runs, longRuns), false,
+		samples, err := b.interleave(ctx, false,
 			variant{fmt.Sprintf("%s-%d", format(typed), c.mib), job{Role: roleWeir, Workload: w, Typed: typed, Budget: int64(budget)}})
 		if err != nil {
 			return err
@@ -143,7 +148,7 @@ func latency(ctx context.Context, b *bench) error {
 	fanOut.FanOut = true
 	variants := []variant{{"polling", polling}, {"fan-out", fanOut}}
 	targets := []target{{must: 500, aim: 350}, {must: 250, aim: 150}}
-	samples, err := b.interleave(ctx, min(b.runs, longRuns), false, variants...)
+	samples, err := b.interleave(ctx, false, variants...)
 	for i, runs := range samples {
 		b.report.add("Put to sink, p99, "+variants[i].name, "%.0f ms",
 			each(runs, func(s sample) float64 { return s.ToSink.Seconds() * 1e3 }), targets[i])

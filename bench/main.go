@@ -50,8 +50,8 @@ func main() {
 func parseFlags(args []string) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	names := flags.String("cases", "", "the cases to run, with commas (default all)")
-	flags.IntVar(&o.runs, "runs", 5, "runs of each side; the long cases stop at 3")
+	names := flags.String("cases", "", "the cases to run, with commas")
+	flags.IntVar(&o.runs, "runs", 3, "runs of each side")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies the number of records; the targets are for 1")
 	flags.StringVar(&o.dir, "dir", "", "a `folder` on the disk to write to (default the temporary folder)")
 	flags.StringVar(&o.profiles, "profiles", "", "write a CPU profile of each run of weir to this `folder`")
@@ -59,7 +59,7 @@ func parseFlags(args []string) (options, error) {
 	flags.Usage = func() {
 		fmt.Fprintln(flags.Output(), "Usage: go run . [flags]")
 		flags.PrintDefaults()
-		fmt.Fprintln(flags.Output(), "Cases (volume and memory need about 5 GiB of memory and 3 GiB of disk):")
+		fmt.Fprintln(flags.Output(), "Cases (volume, busy and memory need about 5 GiB of memory and 3 GiB of disk):")
 		for _, c := range allCases {
 			fmt.Fprintf(flags.Output(), "  %-8s %s\n", c.name, c.about)
 		}
@@ -71,7 +71,7 @@ func parseFlags(args []string) (options, error) {
 	case o.runs < 1 || !(o.scale > 0):
 		return o, errors.New("-runs and -scale must be above zero")
 	case *names == "":
-		o.cases = allCases
+		o.cases = defaultCases
 		return o, nil
 	}
 	for name := range strings.SplitSeq(*names, ",") {

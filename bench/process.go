@@ -36,6 +36,7 @@ type variant struct {
 type sample struct {
 	outcome
 	cpu       time.Duration // user and system
+	system    time.Duration
 	peakRSS   int64
 	fileBytes int64
 }
@@ -103,13 +104,13 @@ func runChild(ctx context.Context, j job) (sample, error) {
 		return sample{}, errors.Join(err, ctx.Err())
 	}
 	state := cmd.ProcessState
-	s := sample{cpu: state.UserTime() + state.SystemTime(), peakRSS: state.SysUsage().(*syscall.Rusage).Maxrss * rssUnit}
+	s := sample{cpu: state.UserTime() + state.SystemTime(), system: state.SystemTime(), peakRSS: state.SysUsage().(*syscall.Rusage).Maxrss * rssUnit}
 	return s, json.Unmarshal([]byte(stdout.String()), &s.outcome)
 }
 
 // interleave runs the variants in turn, so that a change in the machine's
 // speed falls on all of them. With digest set, each one's first run is read back.
-func (b *bench) interleave(ctx context.Context, runs int, digest bool, variants ...variant) ([][]sample, error) {
+func (b *bench) interleave(ctx context.Context, digest bool, variants ...variant) ([][]sample, error) {
 	urls := map[workload]string{}
 	for _, v := range variants {
 		if urls[v.Workload] == "" {
@@ -122,7 +123,7 @@ func (b *bench) interleave(ctx context.Context, runs int, digest bool, variants 
 		}
 	}
 	samples := make([][]sample, len(variants))
-	for run := range runs {
+	for run := range b.runs {
 		for turn := range variants {
 			i := (turn + run) % len(variants)
 			v := variants[i]
@@ -135,7 +136,7 @@ func (b *bench) interleave(ctx context.Context, runs int, digest bool, variants 
 				return nil, fmt.Errorf("%s: %w", v.name, err)
 			}
 			fmt.Fprintf(b.progress, "%-8s %d/%d  %-14s %6.2f s CPU %6.2f s elapsed %5d MiB\n",
-				b.current, run+1, runs, v.name, s.cpu.Seconds(), s.Elapsed.Seconds(), s.peakRSS>>20)
+				b.current, run+1, b.runs, v.name, s.cpu.Seconds(), s.Elapsed.Seconds(), s.peakRSS>>20)
 			samples[i] = append(samples[i], s)
 		}
 	}

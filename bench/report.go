@@ -92,11 +92,12 @@ func (r *report) print(out io.Writer, opts options) {
 		fmt.Fprintf(w, "Scale %g: the targets are for scale 1.\n", opts.scale)
 	}
 	if len(r.comparisons) > 0 {
-		fmt.Fprintln(w, "\nCase\tSide\tCPU ns a record\tRange\tAllocations a record\tFile bytes a record\tPeak MiB")
+		fmt.Fprintln(w, "\nCase\tSide\tCPU ns a record\tRange\tIn the kernel\tAllocations a record\tFile bytes a record\tPeak MiB")
 		for _, c := range r.comparisons {
 			for _, side := range c.sides() {
 				cpu := each(side.runs, cpuPerRow)
-				fmt.Fprintf(w, "%s\t%s\t%.0f\t%.0f to %.0f\t%.3f\t%.1f\t%.0f\n", c.label, side.name, cpu.median(), slices.Min(cpu), slices.Max(cpu),
+				fmt.Fprintf(w, "%s\t%s\t%.0f\t%.0f to %.0f\t%.0f%%\t%.3f\t%.1f\t%.0f\n", c.label, side.name, cpu.median(), slices.Min(cpu), slices.Max(cpu),
+					each(side.runs, func(s sample) float64 { return 100 * float64(s.system) / float64(s.cpu) }).median(),
 					each(side.runs, allocationsPerRow).median(),
 					each(side.runs, func(s sample) float64 { return float64(s.fileBytes) / float64(s.Rows) }).median(),
 					each(side.runs, peakMiB).median())
