@@ -83,6 +83,8 @@ func (d *Dataset) fitSchema(m *commitlog.Image, schema *arrow.Schema, rule schem
 	next, err := rowschema.FromArrow(schema)
 	if err == nil {
 		next, err = rule(m.Schema, next)
+	} else {
+		err = cmp.Or(f.encoder.Check(schema), err) // it lists the types that will do
 	}
 	if err == nil && next != m.Schema {
 		f.grown = next

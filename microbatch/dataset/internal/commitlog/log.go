@@ -142,7 +142,11 @@ func (l *Log) Append(ctx context.Context, decide func(*Image) (*Entry, error)) (
 // append only ever writes to the slot after the head. So it leaves a slot only when it has read what
 // that holds, and a put that lands late can land only where the next try would have gone.
 func (l *Log) append(ctx context.Context, c *Commit, decide func(*Image) (*Entry, error)) (*Image, error) {
+	seen := l.Image()
 	m, err := l.head(ctx, 1)
+	if err == nil && m == seen {
+		err = l.confirm(ctx, m)
+	}
 	for err == nil {
 		var e *Entry
 		if e, err = decide(m); e == nil || err != nil {
@@ -181,6 +185,18 @@ func (l *Log) append(ctx context.Context, c *Commit, decide func(*Image) (*Entry
 		}
 	}
 	return nil, err
+}
+
+// confirm tells a quiet log from one that was removed or rolled back under this writer.
+func (l *Log) confirm(ctx context.Context, m *Image) error {
+	if m.Slot == 0 {
+		return nil
+	}
+	_, err := l.Store.Size(ctx, SlotName(LogFolder, m.Slot))
+	if errors.Is(err, storage.ErrNotFound) {
+		return damaged(l.locate(m.Slot), errMissing)
+	}
+	return err
 }
 
 // superseded returns the shards whose last entry will no longer be that after e.

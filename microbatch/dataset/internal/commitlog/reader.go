@@ -112,7 +112,7 @@ func (r Reader) load(ctx context.Context) (l loaded, err error) {
 // pastHoles makes sure that the first free slot is the log's end, and not a lost entry that a writer
 // would replace. A listing would grow with the log, so it looks at a fixed number of later slots.
 func (r Reader) pastHoles(ctx context.Context, m *Image) (*Image, error) {
-	steps := []int64{2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024}
+	steps := []int64{2, 3, 4, 8, 16, 32, 64, 256}
 	taken := make([]bool, len(steps))
 	if err := storage.Each(ctx, len(steps), storage.Width, func(i int) error {
 		_, err := r.Store.Size(ctx, SlotName(LogFolder, m.Slot+steps[i]))

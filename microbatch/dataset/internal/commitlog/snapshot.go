@@ -11,7 +11,7 @@ import (
 
 const (
 	snapshotBytes         = 32 << 10
-	snapshotBytesPerShard = 1 << 10
+	snapshotBytesPerShard = 256
 	snapshotsKept         = 3
 )
 

@@ -124,10 +124,8 @@ func (f Field) describe() string {
 		return fmt.Sprintf("%s(%d,%d)", f.Kind, f.Precision, f.Scale)
 	case f.Unit != "":
 		return fmt.Sprintf("%s[%s]", f.Kind, strings.TrimSpace(f.Unit+" "+f.Zone))
-	case f.Size != 0:
-		return fmt.Sprintf("%s(%d)", f.Kind, f.Size)
-	case f.Ordered:
-		return "ordered " + f.Kind
+	case f.KeysSorted:
+		return "a map with sorted keys"
 	}
 	return f.Kind
 }

@@ -26,29 +26,23 @@ type Field struct {
 
 // Type is a field's type but for the fields within it.
 type Type struct {
-	Kind      string `json:"type"`
-	Unit      string `json:"unit,omitempty"`
-	Zone      string `json:"zone,omitempty"`
-	Precision int32  `json:"precision,omitempty"`
-	Scale     int32  `json:"scale,omitempty"`
-	Size      int32  `json:"size,omitempty"`
-	// Ordered is said of a dictionary's values and of a map's keys.
-	Ordered bool `json:"ordered,omitempty"`
+	Kind       string `json:"type"`
+	Unit       string `json:"unit,omitempty"`
+	Zone       string `json:"zone,omitempty"`
+	Precision  int32  `json:"precision,omitempty"`
+	Scale      int32  `json:"scale,omitempty"`
+	KeysSorted bool   `json:"keys_sorted,omitempty"`
 }
 
 // plain holds the types that have no parameters.
 var plain = map[string]arrow.DataType{
-	"null": arrow.Null, "bool": arrow.FixedWidthTypes.Boolean,
 	"int8": arrow.PrimitiveTypes.Int8, "int16": arrow.PrimitiveTypes.Int16,
 	"int32": arrow.PrimitiveTypes.Int32, "int64": arrow.PrimitiveTypes.Int64,
 	"uint8": arrow.PrimitiveTypes.Uint8, "uint16": arrow.PrimitiveTypes.Uint16,
 	"uint32": arrow.PrimitiveTypes.Uint32, "uint64": arrow.PrimitiveTypes.Uint64,
-	"float16": arrow.FixedWidthTypes.Float16, "float32": arrow.PrimitiveTypes.Float32, "float64": arrow.PrimitiveTypes.Float64,
-	"string": arrow.BinaryTypes.String, "large_string": arrow.BinaryTypes.LargeString, "string_view": arrow.BinaryTypes.StringView,
-	"binary": arrow.BinaryTypes.Binary, "large_binary": arrow.BinaryTypes.LargeBinary, "binary_view": arrow.BinaryTypes.BinaryView,
-	"date32": arrow.FixedWidthTypes.Date32, "date64": arrow.FixedWidthTypes.Date64,
-	"month_interval": arrow.FixedWidthTypes.MonthInterval, "day_time_interval": arrow.FixedWidthTypes.DayTimeInterval,
-	"month_day_nano_interval": arrow.FixedWidthTypes.MonthDayNanoInterval,
+	"float32": arrow.PrimitiveTypes.Float32, "float64": arrow.PrimitiveTypes.Float64,
+	"string": arrow.BinaryTypes.String, "binary": arrow.BinaryTypes.Binary,
+	"bool": arrow.FixedWidthTypes.Boolean, "date32": arrow.FixedWidthTypes.Date32,
 }
 
 var units = map[string]arrow.TimeUnit{"s": arrow.Second, "ms": arrow.Millisecond, "us": arrow.Microsecond, "ns": arrow.Nanosecond}
@@ -82,30 +76,14 @@ func fromType(t arrow.DataType) (Type, []arrow.Field) {
 	switch t := t.(type) {
 	case *arrow.TimestampType:
 		return Type{Kind: "timestamp", Unit: t.Unit.String(), Zone: t.TimeZone}, nil
-	case *arrow.Time32Type:
-		return Type{Kind: "time32", Unit: t.Unit.String()}, nil
-	case *arrow.Time64Type:
-		return Type{Kind: "time64", Unit: t.Unit.String()}, nil
-	case *arrow.DurationType:
-		return Type{Kind: "duration", Unit: t.Unit.String()}, nil
 	case *arrow.Decimal128Type:
 		return Type{Kind: "decimal128", Precision: t.Precision, Scale: t.Scale}, nil
-	case *arrow.Decimal256Type:
-		return Type{Kind: "decimal256", Precision: t.Precision, Scale: t.Scale}, nil
-	case *arrow.FixedSizeBinaryType:
-		return Type{Kind: "fixed_size_binary", Size: int32(t.ByteWidth)}, nil
 	case *arrow.StructType:
 		return Type{Kind: "struct"}, t.Fields()
 	case *arrow.ListType:
 		return Type{Kind: "list"}, t.Fields()
-	case *arrow.LargeListType:
-		return Type{Kind: "large_list"}, t.Fields()
-	case *arrow.FixedSizeListType:
-		return Type{Kind: "fixed_size_list", Size: t.Len()}, t.Fields()
 	case *arrow.MapType:
-		return Type{Kind: "map", Ordered: t.KeysSorted}, []arrow.Field{t.KeyField(), t.ItemField()}
-	case *arrow.DictionaryType:
-		return Type{Kind: "dictionary", Ordered: t.Ordered}, []arrow.Field{{Name: "index", Type: t.IndexType}, {Name: "value", Type: t.ValueType}}
+		return Type{Kind: "map", KeysSorted: t.KeysSorted}, []arrow.Field{t.KeyField(), t.ItemField()}
 	}
 	for kind, p := range plain {
 		if p.ID() == t.ID() {
@@ -152,33 +130,17 @@ func toType(t Type, inner []arrow.Field) arrow.DataType {
 	switch unit, timed := units[t.Unit]; {
 	case t.Kind == "timestamp" && timed:
 		return &arrow.TimestampType{Unit: unit, TimeZone: t.Zone}
-	case t.Kind == "time32" && timed:
-		return &arrow.Time32Type{Unit: unit}
-	case t.Kind == "time64" && timed:
-		return &arrow.Time64Type{Unit: unit}
-	case t.Kind == "duration" && timed:
-		return &arrow.DurationType{Unit: unit}
 	case t.Kind == "decimal128":
 		return &arrow.Decimal128Type{Precision: t.Precision, Scale: t.Scale}
-	case t.Kind == "decimal256":
-		return &arrow.Decimal256Type{Precision: t.Precision, Scale: t.Scale}
-	case t.Kind == "fixed_size_binary":
-		return &arrow.FixedSizeBinaryType{ByteWidth: int(t.Size)}
 	case t.Kind == "struct":
 		return arrow.StructOf(inner...)
 	case t.Kind == "list" && len(inner) == 1:
 		return arrow.ListOfField(inner[0])
-	case t.Kind == "large_list" && len(inner) == 1:
-		return arrow.LargeListOfField(inner[0])
-	case t.Kind == "fixed_size_list" && len(inner) == 1 && t.Size > 0:
-		return arrow.FixedSizeListOfField(t.Size, inner[0])
 	case t.Kind == "map" && len(inner) == 2:
 		m := arrow.MapOfWithMetadata(inner[0].Type, inner[0].Metadata, inner[1].Type, inner[1].Metadata)
-		m.KeysSorted = t.Ordered
+		m.KeysSorted = t.KeysSorted
 		m.SetItemNullable(inner[1].Nullable)
 		return m
-	case t.Kind == "dictionary" && len(inner) == 2:
-		return &arrow.DictionaryType{IndexType: inner[0].Type, ValueType: inner[1].Type, Ordered: t.Ordered}
 	}
 	return plain[t.Kind]
 }

@@ -33,6 +33,10 @@ type S3Client interface {
 	ListMultipartUploads(context.Context, *s3.ListMultipartUploadsInput, ...func(*s3.Options)) (*s3.ListMultipartUploadsOutput, error)
 }
 
+// errBlank is a 200 without the answer in it, which the SDK takes for success. S3 sends the status of a
+// copy before it knows the outcome, and an empty listing would pass for "all is published".
+var errBlank error = &smithy.DeserializationError{Err: errors.New("the answer is blank")}
+
 // S3 is a Backend under a prefix of a bucket. Each request has a deadline, and is repeated a few times
 // if it fails in a way that may pass.
 type S3 struct {
@@ -81,7 +85,10 @@ func (s *S3) Move(ctx context.Context, from, to string) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		timeout *= 2
-		_, err := s.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &s.bucket, Key: s.key(to), CopySource: aws.String(s.bucket + "/" + source)})
+		out, err := s.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &s.bucket, Key: s.key(to), CopySource: aws.String(s.bucket + "/" + source)})
+		if err == nil && (out.CopyObjectResult == nil || out.CopyObjectResult.ETag == nil) {
+			return errBlank
+		}
 		return err
 	})
 	if err != nil {
@@ -131,6 +138,9 @@ func (s *S3) get(ctx context.Context, name string, span *string, size int64, rea
 			return err
 		}
 		defer func() { _ = out.Body.Close() }()
+		if out.ETag == nil {
+			return errBlank
+		}
 		if err := read(out.Body); err != nil {
 			return &smithy.DeserializationError{Err: err} // a body that broke off is worth another try
 		}
@@ -162,9 +172,8 @@ func (s *S3) List(ctx context.Context, folder string) ([]string, error) {
 		var page *s3.ListObjectsV2Output
 		if err := s.request(ctx, "s3:ListBucket", 0, func(ctx context.Context) (err error) {
 			page, err = s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &s.bucket, Prefix: s.key(folder), ContinuationToken: token})
-			// The SDK takes a blank 200 for an empty listing, which would pass for "all is published".
 			if err == nil && (page.IsTruncated == nil || *page.IsTruncated && aws.ToString(page.NextContinuationToken) == "") {
-				err = &smithy.DeserializationError{Err: errors.New("the listing is incomplete")}
+				return errBlank
 			}
 			return err
 		}); err != nil {

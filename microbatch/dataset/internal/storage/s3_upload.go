@@ -55,10 +55,13 @@ func (s *S3) putObject(ctx context.Context, name string, content Content, ifNone
 	}
 	size := content.Size()
 	return s.request(ctx, "s3:PutObject", size, func(ctx context.Context) error {
-		_, err := s.client.PutObject(ctx, &s3.PutObjectInput{
+		out, err := s.client.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &s.bucket, Key: s.key(name), IfNoneMatch: ifNoneMatch,
 			Body: io.NewSectionReader(loan, 0, size), ContentLength: &size, ChecksumCRC32C: checksum,
 		})
+		if err == nil && out.ETag == nil {
+			return errBlank
+		}
 		return err
 	})
 }
@@ -71,10 +74,13 @@ func (s *S3) putParts(ctx context.Context, name string, content Content) error {
 	var upload *string
 	if err := s.request(ctx, "s3:PutObject", 0, func(ctx context.Context) error {
 		out, err := s.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &s.bucket, Key: s.key(name), ChecksumAlgorithm: algorithm})
-		if err == nil {
-			upload = out.UploadId
+		if err != nil {
+			return err
 		}
-		return err
+		if upload = out.UploadId; upload == nil {
+			return errBlank
+		}
+		return nil
 	}); err != nil {
 		return err
 	}
@@ -90,7 +96,9 @@ func (s *S3) putParts(ctx context.Context, name string, content Content) error {
 				Bucket: &s.bucket, Key: s.key(name), UploadId: upload, PartNumber: number,
 				Body: io.NewSectionReader(loan, offset, size), ContentLength: &size, ChecksumAlgorithm: algorithm,
 			})
-			if err == nil {
+			if err == nil && out.ETag == nil {
+				return errBlank
+			} else if err == nil {
 				parts[i] = types.CompletedPart{PartNumber: number, ETag: out.ETag, ChecksumCRC32C: out.ChecksumCRC32C}
 			}
 			return err
@@ -110,9 +118,12 @@ func (s *S3) putParts(ctx context.Context, name string, content Content) error {
 
 func (s *S3) complete(ctx context.Context, name string, upload *string, parts []types.CompletedPart, size int64) error {
 	err := s.request(ctx, "s3:PutObject", size/16, func(ctx context.Context) error {
-		_, err := s.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+		out, err := s.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &s.bucket, Key: s.key(name), UploadId: upload, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 		})
+		if err == nil && out.ETag == nil {
+			return errBlank
+		}
 		return err
 	})
 	if code(err) == "NoSuchUpload" { // an earlier attempt may have succeeded behind an error

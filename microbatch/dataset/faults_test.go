@@ -1,0 +1,190 @@
+package dataset
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/internal/testenv"
+	"github.com/weir/weir/microbatch"
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+)
+
+// A newRig returns two views of one empty storage: a plain one, and one whose calls go through h.
+type newRig func(t *testing.T, h *hooked) (plain, faulty storage.Backend)
+
+func TestEveryCallOfACommitMayFailOnDisk(t *testing.T) {
+	t.Parallel()
+	sweepFaults(t, func(t *testing.T, h *hooked) (plain, faulty storage.Backend) {
+		h.Backend = newDisk(t)
+		return h.Backend, h
+	})
+}
+
+func TestEveryCallOfACommitMayFailOnS3(t *testing.T) {
+	t.Parallel()
+	server := testenv.MinIO(t)
+	client, bucket := server.S3(), server.Bucket(t)
+	var n atomic.Int32
+	sweepFaults(t, func(_ *testing.T, h *hooked) (plain, faulty storage.Backend) {
+		prefix := fmt.Sprint("case", n.Add(1))
+		return storage.NewS3(client, bucket, prefix), hookS3(server, bucket, prefix, h)
+	})
+}
+
+// fault says what becomes of one call.
+type fault struct {
+	at     string // see faultCase.key
+	effect string // "before", "after", or "late" for one that lands once recovery has begun
+	crash  bool   // every later call of the writer fails too
+}
+
+func sweepFaults(t *testing.T, rig newRig) {
+	calls := runFault(t, rig, fault{})
+	for _, op := range []string{"Put _weir/staging", "Create _weir/log", "Create _weir/snapshots", "Read _weir/log", "List _weir/staging", "Move "} {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(calls)), func(key string) bool { return strings.HasPrefix(key, op) }) {
+			t.Fatalf("the commit made no call %q: %v", op, calls)
+		}
+	}
+	var cases []fault
+	for _, key := range slices.Sorted(maps.Keys(calls)) {
+		effects := []string{"before"} // a read has no effect to come after
+		if calls[key] {
+			effects = append(effects, "after", "late")
+		}
+		for _, effect := range effects {
+			cases = append(cases, fault{key, effect, false}, fault{key, effect, true})
+		}
+	}
+	t.Logf("%d calls, %d cases", len(calls), len(cases))
+	check(t, storage.Each(t.Context(), len(cases), 4, func(i int) error { // they mostly wait for syncs
+		f := cases[i]
+		t.Run(fmt.Sprintf("%s,%s,crash=%t", strings.ReplaceAll(f.at, "/", "."), f.effect, f.crash), func(t *testing.T) {
+			if _, ok := runFault(t, rig, f)[f.at]; !ok {
+				t.Fatal("the call was never made")
+			}
+		})
+		return nil
+	}))
+}
+
+var commitID = regexp.MustCompile(`\d{8}T\d{12}Z-[0-9a-f]{16}`)
+
+type faultCase struct {
+	fault
+	mu    sync.Mutex
+	calls map[string]bool // by key: whether the call writes
+	ids   []string
+	dead  bool
+	late  func() error
+}
+
+// key names a call in the same way in every run.
+func (f *faultCase) key(c call) string {
+	base := c.op + " " + commitID.ReplaceAllStringFunc(c.name, func(id string) string {
+		if !slices.Contains(f.ids, id) {
+			f.ids = append(f.ids, id)
+		}
+		return fmt.Sprint("commit", slices.Index(f.ids, id))
+	})
+	for n := 1; ; n++ {
+		key := fmt.Sprint(strings.Replace(base, "0000000000000000000", "", 1), "#", n)
+		if _, seen := f.calls[key]; !seen {
+			f.calls[key] = c.writes()
+			return key
+		}
+	}
+}
+
+func (f *faultCase) hook(c call) error {
+	f.mu.Lock()
+	dead, hit := f.dead, f.key(c) == f.at
+	f.dead = dead || hit && f.crash
+	if hit && f.effect == "late" {
+		f.late = c.run
+	}
+	f.mu.Unlock()
+	switch {
+	case hit && f.effect == "after":
+		return failAfter(c)
+	case hit || dead:
+		return errInjected
+	}
+	return c.run()
+}
+
+// runFault makes a commit with all that one can meet: a predecessor's entry that is not published, a
+// rival who takes its slot, dead letters, and a new column that calls for a snapshot.
+func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) {
+	h, otherHooks := &hooked{}, &hooked{}
+	plain, faulty := rig(t, h)
+	otherHooks.Backend = plain
+	writer, other := openWith(t, faulty, Config{}), open(t, otherHooks)
+	otherHooks.on(is("Move"), fail)
+	wantError(t, other.Commit(t.Context(), batch(span{"a", 0, 1})), "injected")
+	must(writer.Bind(t.Context(), microbatch.Binding{Origin: origin}))(t)
+
+	f := &faultCase{fault: injected, calls: map[string]bool{}}
+	rival := sync.OnceFunc(func() {
+		c := contents(rawSchema, span{"c", 0, 1})
+		c.Records = nil
+		if err := other.Commit(t.Context(), microbatch.NewBatch(c)); err != nil {
+			t.Error(err)
+		}
+	})
+	h.set(func(c call) error {
+		if c.isEntry() {
+			rival()
+		}
+		return f.hook(c)
+	})
+	mine, all := []span{{"a", 1, 2}, {"b", 0, 1}}, []span{{"a", 0, 2}, {"b", 0, 1}}
+	schema := grown(column("extra", arrow.PrimitiveTypes.Int64))
+	b := withLetters(contents(schema, mine...), mine...)
+	err := writer.Commit(t.Context(), b)
+	calls = maps.Clone(f.calls)
+
+	want := namesOf(true, all...)
+	if seen := visible(t, plain); isConflict(err) || err == nil && !slices.Equal(seen, want) {
+		t.Fatalf("Commit = %v, and a reader sees %v", err, seen)
+	}
+	wantSound(t, plain)
+
+	if f.crash {
+		writer = openWith(t, plain, Config{})
+	}
+	for try := 0; try == 0 || err != nil; try++ {
+		held := must(writer.State(t.Context(), microbatch.Query{Shards: []string{"a", "b"}}))(t).Shards
+		if try == 0 && f.late != nil {
+			_ = f.late()
+		}
+		if held["a"].Position == at(2) && held["b"].Position == at(1) {
+			break
+		}
+		if try == 2 {
+			t.Fatalf("recovery does not end: %v", err)
+		}
+		if f.crash {
+			b = withLetters(contents(schema, mine...), mine...)
+		}
+		err = writer.Commit(t.Context(), b)
+	}
+	if seen := visible(t, plain); !slices.Equal(seen, want) {
+		t.Fatalf("after recovery a reader sees %v; want %v", seen, want)
+	}
+	if report := wantSound(t, plain); report.Rows != 3 || report.DeadLetters != 1 || report.Unpublished != 0 {
+		t.Fatalf("after recovery: %+v", report)
+	}
+	if f.crash || f.late != nil {
+		openWith(t, plain, Config{}) // sweeps
+	}
+	wantStaged(t, plain, 0)
+	return calls
+}

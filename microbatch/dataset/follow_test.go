@@ -1,0 +1,106 @@
+package dataset
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/microbatch"
+	"github.com/weir/weir/microbatch/dataset/internal/storage"
+	"github.com/weir/weir/shard"
+)
+
+// readOnly fails the test on any write.
+func readOnly(t *testing.T, store storage.Backend) Storage {
+	h := &hooked{Backend: store}
+	h.on(call.writes, func(c call) error { t.Errorf("%s %s", c.op, c.name); return errInjected })
+	return place{store: h}
+}
+
+func TestFollowFromAnyEntry(t *testing.T) {
+	store := newDisk(t)
+	d := open(t, store)
+	check(t, d.Commit(t.Context(), withLetters(contents(rawSchema, span{"a", 0, 3}), span{"a", 0, 3})))
+	gap := shard.Range{Shard: "a", From: at(3), To: shard.End(), ReadThrough: epoch, Skipped: shard.SkipGap}
+	check(t, d.Commit(t.Context(), microbatch.NewBatch(microbatch.Contents{Stream: origin.Stream, Ranges: []shard.Range{gap}})))
+
+	for from := int64(1); from <= 3; from++ {
+		f := must(Follow(t.Context(), readOnly(t, store), FollowConfig{From: from}))(t)
+		for want := from; want <= 3; want++ {
+			c := must(f.Next(t.Context()))(t)
+			ok := c.Entry == want && !c.Time.IsZero()
+			switch want {
+			case 1:
+				ok = ok && c.Origin == origin && c.Schema == nil
+			case 2:
+				ok = ok && c.Schema.Equal(rawSchema) && c.Files[0].Rows == 3 && c.DeadLetters[0].Rows == 1 && c.Ranges[0].To == at(3) &&
+					must(os.Stat(c.Files[0].Location))(t).Size() == c.Files[0].Size
+			case 3:
+				ok = ok && slices.Equal(c.Ranges, []shard.Range{gap}) && c.Files == nil
+			}
+			if !ok {
+				t.Errorf("commit %d is %+v", want, c)
+			}
+		}
+		m := f.Image()
+		if m.Entry != 3 || m.Origin != origin || !m.Shards["a"].Position.IsEnd() || m.FileFormat != "parquet" || !m.Schema.Equal(rawSchema) ||
+			m.Totals.Rows != 3 || m.Totals.DeadLetters != 1 || m.Totals.Files != 2 {
+			t.Errorf("the image is %+v", m)
+		}
+	}
+	_, err := Follow(t.Context(), place{store: store}, FollowConfig{From: 5})
+	wantError(t, err, "ends at 3")
+}
+
+func TestAFollowerWaitsForTheEntryAndThenForItsFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newMemory()
+		heir := open(t, store)
+		f := must(Follow(t.Context(), readOnly(t, store), FollowConfig{}))(t)
+		wantWait := func() {
+			t.Helper()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			if c, err := f.Next(ctx); !errors.Is(err, context.DeadlineExceeded) || f.Image().Entry != 1 {
+				t.Fatalf("Next = %+v, %v", c, err)
+			}
+		}
+		wantWait()
+		crashBeforePublishing(t, store, span{"a", 0, 2})
+		wantWait()
+		time.AfterFunc(time.Hour, func() { position(t, heir, "a") })
+		c := must(f.Next(t.Context()))(t)
+		must(store.Read(t.Context(), c.Files[0].Path))(t)
+		if m := f.Image(); c.Entry != 2 || m.Shards["a"].Position != at(2) {
+			t.Fatalf("commit %+v, image %+v", c, m)
+		}
+
+		remove.apply(t, store, c.Files[0].Path) // an expired file must not hold a follower up
+		must(must(Follow(t.Context(), place{store: store}, FollowConfig{From: 2}))(t).Next(t.Context()))(t)
+	})
+}
+
+func TestNoDatasetHere(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "mistyped")
+	wantNone := func() {
+		t.Helper()
+		_, followErr := Follow(t.Context(), Disk(dir), FollowConfig{})
+		_, verifyErr := Verify(t.Context(), Disk(dir))
+		for _, err := range []error{followErr, verifyErr} {
+			if wantError(t, err, "no dataset at "+dir); !errors.Is(err, ErrNotFound) {
+				t.Fatal(err)
+			}
+		}
+	}
+	wantNone()
+	if _, err := os.Stat(dir); err == nil {
+		t.Fatal("a reader made the folder")
+	}
+	openWith(t, storage.NewDisk(dir), Config{})
+	wantNone()
+}
