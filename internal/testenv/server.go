@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -38,6 +39,7 @@ type Server struct {
 
 	dir       string   // holds the log and any data
 	lifeline  *os.File // the server is killed when this closes
+	process   *os.Process
 	exited    chan struct{}
 	transport *http.Transport
 }
@@ -91,6 +93,13 @@ func (s *Server) Close() {
 	_ = os.RemoveAll(s.dir)
 }
 
+// Pause freezes the server until resume: it accepts connections and answers nothing.
+func (s *Server) Pause(tb testing.TB) (resume func()) {
+	tb.Helper()
+	require(tb, s.process.Signal(syscall.SIGSTOP))
+	return func() { _ = s.process.Signal(syscall.SIGCONT) } // it fails only if the server is gone
+}
+
 func (s *Server) command(kind Kind) (*exec.Cmd, error) {
 	switch kind {
 	case KindKinesisMock:
@@ -139,7 +148,7 @@ func (s *Server) spawn(kind Kind) error {
 		_ = lifeline.Close()
 		return err
 	}
-	s.lifeline, s.exited = lifeline, make(chan struct{})
+	s.lifeline, s.process, s.exited = lifeline, cmd.Process, make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
 		_ = lifeline.Close() // at once, before the process ID can be reused
