@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,7 +36,7 @@ type nonBlank struct {
 
 func (b *nonBlank) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.seen = b.seen || n > 0; err == io.EOF && !b.seen {
+	if b.seen = b.seen || n > 0; errors.Is(err, io.EOF) && !b.seen {
 		err = fmt.Errorf("the answer was blank: %w", io.ErrUnexpectedEOF)
 	}
 	return n, err

@@ -186,7 +186,7 @@ func TestFinishedRowsAreDeletedAndNeverComeBack(t *testing.T) {
 				f.Fatalf("%d rows after %s, want %d", len(rows), age, want)
 			}
 		}
-		before, err := f.store.Scan(w.ctx)
+		before, err := f.store.Get(w.ctx, originKey)
 		must(f, err)
 		must(f, finish(w.takes(0)[0], all[1]))
 		must(f, finish(w.takes(1)[0], all[2]))
@@ -200,7 +200,7 @@ func TestFinishedRowsAreDeletedAndNeverComeBack(t *testing.T) {
 
 		// This worker has been paused for a day, between its scan and its take.
 		stale := f.join()
-		stale.link.edit = func([]checkpoint.Row) []checkpoint.Row { return before }
+		stale.link.edit = func([]checkpoint.Row) []checkpoint.Row { return []checkpoint.Row{before} }
 		f.list(open(0))
 		stale.takes()
 		stale.link.edit = nil
