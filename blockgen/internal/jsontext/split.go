@@ -122,11 +122,10 @@ func (s *Splitter) Take() Event {
 	if s.state == atFirstElement {
 		from = s.array
 	}
-	end, inArray := s.resume(start, fault, tooDeep)
-	if s.pos, s.state = end, atTop; inArray {
-		from, s.state = start, afterElement
+	if s.pos, s.state = s.resume(start, fault, tooDeep); s.state != atTop {
+		from = start
 	}
-	data := bytes.TrimRight(s.src[from:end], " \t\r\n")
+	data := bytes.TrimRight(s.src[from:s.pos], " \t\r\n")
 	switch {
 	case tooDeep:
 		return Event{data, fmt.Sprintf("nested deeper than %d levels: %s", MaxDepth, Excerpt(data))}
@@ -157,114 +156,14 @@ func mistake(before []byte, c byte) string {
 // takeUnclosedArray ends an array that lacks a comma or its bracket after a whole element.
 func (s *Splitter) takeUnclosedArray() Event {
 	start := s.pos
-	s.state = atTop
-	lineStart := len(bytes.TrimRight(s.src[:start], " \t"))
-	if start < len(s.src) && (At(s.src, lineStart-1) != '\n' || !opens(s.src[start]) || s.fragment(start, false) != 0) {
-		s.state = afterElement
+	if start < len(s.src) && (s.leadsLine(start) < 0 || !opens(s.src[start]) || s.fragment(start, false) != 0) {
 		s.pos, _ = s.resume(start, start, false)
-		s.state = atTop
 	}
+	s.state = atTop
 	data := s.src[start:s.pos]
 	if len(data) == 0 {
 		data = s.src[s.array:start]
 	}
 	data = bytes.TrimRight(data, " \t\r\n")
 	return Event{data, "invalid JSON, an array lacks a comma or its end: " + Excerpt(data)}
-}
-
-func opens(c byte) bool { return c == '{' || c == '[' }
-
-// resume finds the end of the broken event at start. An object nested in it must never pass for an event,
-// so the end is either where its brackets balance, or before a line that opens a bracket, is indented no
-// further than the event, and does not read as a part of something larger.
-func (s *Splitter) resume(start, fault int, tooDeep bool) (end int, inArray bool) {
-	src := s.src
-	element := s.state == atFirstElement || s.state == atElement
-	outer := start
-	if s.state != atTop {
-		outer = s.array
-	}
-	indent := s.indentAt(outer)
-	var (
-		balancing = src[start] == '{' && s.state != afterElement || element && src[start] == '['
-		depth     int
-		lines     int
-		inString  bool
-		flat      bool // pretty-printed without indentation
-	)
-	for i := start; i < len(src); i++ {
-		switch c := src[i]; {
-		case c == '\n':
-			next := Space(src, i)
-			if next == len(src) {
-				return next, false
-			}
-			lineIndent := next - (i + bytes.LastIndexByte(src[i:next], '\n') + 1)
-			before := bytes.TrimRight(src[start:i], " \t\r")
-			last := At(before, len(before)-1)
-			continues := last == '[' || last == ',' || last == ':'
-			if lines++; lines == 1 {
-				flat = last == '{' && src[next] == '"' && lineIndent <= indent
-			}
-			balancing = balancing && !inString
-			inString, i = false, next-1
-			placed := lineIndent <= indent || lines == 1 && !continues && !element
-			if !opens(src[next]) || !placed || flat && continues || tooDeep && next <= fault {
-				continue
-			}
-			past := s.fragment(next, tooDeep)
-			if past == 0 {
-				return next, false
-			}
-			i, balancing = past-1, false
-		case inString:
-			if c == '\\' && At(src, i+1) != '\n' {
-				i++
-			}
-			inString = c != '"'
-		case c == '"':
-			inString = true
-		case opens(c):
-			depth++
-		case c == '}' || c == ']':
-			if depth--; depth != 0 || !balancing {
-				continue
-			}
-			balancing = false
-			next := Space(src, i+1)
-			switch after := At(src, next); {
-			case element && c == src[start]+2 && (after == ',' || after == ']'):
-				return i + 1, true
-			case !element && lines == 0 && c == '}' && (after == '{' || after != '"' && after != ',' && bytes.IndexByte(src[i:next], '\n') >= 0):
-				return i + 1, false
-			}
-		}
-	}
-	return len(src), false
-}
-
-// fragment returns 0 if the value at i may be an event, and otherwise an index past i to go on from.
-func (s *Splitter) fragment(i int, mustBeWhole bool) int {
-	end := Skip(s.src, i, 0)
-	if end < 0 {
-		if mustBeWhole {
-			return ^end
-		}
-		return 0
-	}
-	if after := At(s.src, Space(s.src, end)); after == ',' || after == ']' || after == '}' {
-		return end
-	}
-	return 0
-}
-
-// indentAt returns the indentation of the line that holds i. Calls never go back, so each byte is read once.
-func (s *Splitter) indentAt(i int) int {
-	from := max(s.measured, 0)
-	if newline := bytes.LastIndexByte(s.src[from:i], '\n'); newline >= 0 || s.measured < 0 {
-		line := from + newline + 1
-		s.indent = Space(s.src, line) - line
-	}
-	s.measured = i
-	return s.indent
 }
