@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/weir/weir/retry"
@@ -42,7 +43,7 @@ func TestOneCallInFiveFails(t *testing.T) {
 func TestThrottlesAreSeenAndWarnedOfOnce(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, kinesistest.Config{}, func(cfg *shard.Config) {
-		cfg.Client = kinesis.New(cfg.Client.(*kinesis.Client).Options(), func(o *kinesis.Options) { o.Retryer, o.RetryMaxAttempts = nil, 10 })
+		cfg.Client = kinesis.New(cfg.Client.(*kinesis.Client).Options(), func(o *kinesis.Options) { o.Retryer = awsretry.NewStandard() })
 	})
 	f.put(1)
 	f.Inject(kinesistest.Fault{Operation: "GetRecords", Kind: kinesistest.Throttle, Times: 6})

@@ -3,8 +3,8 @@ package shard_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math/big"
-	"reflect"
 	"testing"
 	"time"
 
@@ -61,7 +61,7 @@ func TestPageKeepsCopies(t *testing.T) {
 	}
 	_ = append(page.Record(0).Data, "spill"...)
 	for i, want := range records {
-		if got := page.Record(i); !reflect.DeepEqual(got, want) {
+		if got := page.Record(i); fmt.Sprintf("%#v", got) != fmt.Sprintf("%#v", want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
