@@ -44,8 +44,8 @@ type Config struct {
 	// AcceptDeadLetters promises that the sink handles Batch.DeadLetters. Without it the first event
 	// that cannot be decoded stops the receiver, unless the sink is one that stores them.
 	AcceptDeadLetters bool
-	// FilterHashRange drops KPL aggregates that hold a key outside their shard's range, as KCL does.
-	// That avoids rare repeats at a reshard, and loses records of producers that do not resend them.
+	// FilterHashRange drops the parts of a KPL aggregate whose keys are outside its shard's range. That
+	// avoids rare repeats at a reshard, and loses records of producers that do not send them again.
 	FilterHashRange bool
 
 	// From is where the first start reads from; stored positions override it. The default is the

@@ -8,7 +8,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+	"github.com/aws/aws-sdk-go-v2/service/kinesis/schemas"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+	"github.com/aws/smithy-go/transport/http/protocol/awsjson"
 
 	"github.com/weir/weir/retry"
 )
@@ -100,7 +102,7 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	}
 	call, deadline := withDeadline(ctx, s.stream.timeout)
 	s.subscribed = time.Now()
-	out, err := s.client.SubscribeToShard(call, &kinesis.SubscribeToShardInput{ConsumerARN: &s.Consumer, ShardId: &s.Shard.ID, StartingPosition: &from}, s.stream.options)
+	out, err := s.client.SubscribeToShard(call, &kinesis.SubscribeToShardInput{ConsumerARN: &s.Consumer, ShardId: &s.Shard.ID, StartingPosition: &from}, s.stream.options, ownCodec)
 	deadline.Stop()
 	if err == nil && (out == nil || out.GetStream() == nil) {
 		err = errBlank
@@ -112,6 +114,14 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	}
 	s.events, s.hangUp, s.floor = out.GetStream(), deadline.end, s.subscribed
 	return nil
+}
+
+// ownCodec gives a subscription its own event decoder. The SDK shares one among all of a client's
+// subscriptions, and they race on it.
+func ownCodec(o *kinesis.Options) {
+	if _, stock := o.Protocol.(*awsjson.Protocol); stock {
+		o.Protocol = awsjson.New11(schemas.Kinesis_20131202)
+	}
 }
 
 // receive returns the next event, or nil if the subscription has run its course or Until has come.
