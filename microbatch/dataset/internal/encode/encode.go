@@ -96,6 +96,9 @@ func (e *Encoder) Layout() string { return e.layout.String() }
 // their order within a file. It uses every core, and leaves no goroutine behind. On an error there is
 // nothing to release.
 func (e *Encoder) Encode(ctx context.Context, schema *arrow.Schema, records []arrow.Record) ([]File, error) {
+	if len(records) == 0 {
+		return nil, nil // such a batch need not have a schema
+	}
 	if err := e.Check(schema); err != nil {
 		return nil, err
 	}
@@ -105,14 +108,20 @@ func (e *Encoder) Encode(ctx context.Context, schema *arrow.Schema, records []ar
 	}
 	var files []File
 	var parts []table.Part
-	var out []*Buffer
 	for _, p := range e.layout.Split(t) {
 		f := File{Dir: p.Dir, Ext: e.ext, Rows: int64(table.Rows(p.Spans)), Data: new(Buffer), Shortened: p.Shortened}
-		files, parts, out = append(files, f), append(parts, p.Part), append(out, f.Data)
+		files, parts = append(files, f), append(parts, p.Part)
 	}
-	if err := e.write(ctx, t, parts, out); err != nil {
-		for _, b := range out {
-			b.Release()
+	err = table.Regroup(ctx, t, parts, func(t *table.Table, parts []table.Part, index []int) error {
+		out := make([]*Buffer, len(index))
+		for n, i := range index {
+			out[n] = files[i].Data
+		}
+		return e.write(ctx, t, parts, out)
+	})
+	if err != nil {
+		for _, f := range files {
+			f.Data.Release()
 		}
 		return nil, err
 	}

@@ -75,19 +75,41 @@ func isWhole(t *table.Table, s table.Span) bool {
 }
 
 func writeBatch(w *ipc.FileWriter, t *table.Table, schema *arrow.Schema, columns []int, spans []table.Span) error {
-	var g gatherer
-	defer g.release()
+	var g table.Gatherer
+	defer g.Release()
 	arrays := make([]arrow.Array, len(columns))
 	for i, c := range columns {
 		if s := spans[0]; len(spans) == 1 && isWhole(t, s) && isCompact(t.Records[s.Record].Column(c).Data(), s.Len()) {
 			arrays[i] = t.Records[s.Record].Column(c)
 		} else {
-			arrays[i] = array.MakeFromData(g.column(schema.Field(i).Type, t.Columns[c], spans))
+			arrays[i] = g.Column(t, c, spans)
 		}
 	}
 	record := array.NewRecord(schema, arrays, int64(table.Rows(spans)))
 	defer record.Release()
 	return w.Write(record)
+}
+
+// isCompact reports whether d has n values and starts at the beginning of its buffers, at every
+// depth. Only such arrays go to the IPC writer as they are, so no file depends on how it cuts slices.
+func isCompact(d arrow.ArrayData, n int) bool {
+	if d.Offset() != 0 || d.Len() != n || n == 0 || d.NullN() < 0 {
+		return false
+	}
+	switch d.DataType().ID() {
+	case arrow.STRING, arrow.BINARY, arrow.LIST, arrow.MAP:
+		offsets := table.Cast[int32](d.Buffers()[1].Bytes())
+		if offsets[0] != 0 {
+			return false
+		}
+		n = int(offsets[n])
+	}
+	for _, child := range d.Children() {
+		if !isCompact(child, n) {
+			return false
+		}
+	}
+	return true
 }
 
 // appender gives the IPC writer the one kind of Seek that it uses.

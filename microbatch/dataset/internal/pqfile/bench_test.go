@@ -3,7 +3,6 @@
 package pqfile
 
 import (
-	"syscall"
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
@@ -41,22 +40,11 @@ func BenchmarkWrite(b *testing.B) {
 	}
 }
 
-// measure reports the process's CPU time, which counts every core and the garbage collector.
 func measure(b *testing.B, rows int, write func(*chunks.Buffer) error) {
-	cpu := func() int64 {
-		var usage syscall.Rusage
-		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return usage.Utime.Nano() + usage.Stime.Nano()
-	}
-	b.ReportAllocs()
-	var size int64
-	start := cpu()
-	for b.Loop() {
+	testrows.Measure(b, rows, func() int64 {
 		var out chunks.Buffer
+		defer out.Release()
 		must(b, write(&out))
-		size = out.Size()
-		out.Release()
-	}
-	b.ReportMetric(float64(cpu()-start)/float64(b.N*rows), "cpu-ns/row")
-	b.ReportMetric(float64(size)/float64(rows), "bytes/row")
+		return out.Size()
+	})
 }

@@ -98,5 +98,9 @@ type Number interface {
 func Cast[To, From Number](s []From) []To {
 	var to To
 	var from From
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(from))/int(unsafe.Sizeof(to)))
+	n := len(s) * int(unsafe.Sizeof(from)) / int(unsafe.Sizeof(to))
+	if n == 0 {
+		return nil
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), n)
 }

@@ -15,7 +15,7 @@ type Table struct {
 	Columns [][]Array      // by column, then by record
 }
 
-// Span is the rows [Lo, Hi) of one record. It is never empty.
+// Span is the rows [Lo, Hi) of one record. Those of a Part are never empty.
 type Span struct {
 	Record, Lo, Hi int32
 }
@@ -85,8 +85,9 @@ func (t *Table) Size(columns []int, s Span) int {
 
 // Estimate is the Size of all the spans, from a sample if they are many.
 func (t *Table) Estimate(columns []int, spans []Span) int {
+	samples := min(8+len(spans)/64, 128)
 	size, rows := 0, 0
-	for i := 0; i < len(spans); i += len(spans)/64 + 1 {
+	for i := 0; i < len(spans); i += len(spans)/samples + 1 {
 		size, rows = size+t.Size(columns, spans[i]), rows+spans[i].Len()
 	}
 	return int(float64(size) / float64(max(rows, 1)) * float64(Rows(spans)))

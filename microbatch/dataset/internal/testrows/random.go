@@ -172,7 +172,7 @@ func (r Random) numbers(t arrow.FixedWidthDataType, n int) []byte {
 	}[r.IntN(5)]
 	floats := []float64{0, math.Copysign(0, -1), 1.5, -2, math.Inf(1), math.Inf(-1), math.NaN()}[:r.IntN(8)]
 
-	out := make([]byte, 0, n*width+8)
+	out := make([]byte, 0, n*width+16)
 	for i := range n {
 		v := next(i)
 		switch t := t.(type) {
