@@ -66,7 +66,7 @@ func New(cfg Config) *Coordinator {
 	c := &Coordinator{
 		name: cmp.Or(strings.ToValidUTF8(cfg.Name, "?"), "weir"), duration: cmp.Or(cfg.Duration, 10*time.Second), log: cfg.Logger,
 		beating: make(turns, 1), nudge: make(chan struct{}, 1), leases: map[string]*Lease{},
-		watch: watch{roster: roster{}, settled: map[string]bool{}, passed: map[string]int{}},
+		watch: watch{roster: roster{}, settled: map[string]bool{}},
 	}
 	c.client = client{store: cfg.Store, timeout: max(c.duration/2, minCallTimeout)}
 	c.id = strings.ToValidUTF8(c.name[:min(len(c.name), 64)], "") + "-" + randomID()

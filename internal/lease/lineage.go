@@ -24,7 +24,6 @@ type node struct {
 	listed   bool
 	row      *leaseRow // nil if it has none
 	finished bool
-	vouched  bool // its ancestors have been marked as finished
 	children []*node
 }
 
@@ -52,13 +51,9 @@ func newLineage(listed []shard.Shard, s snapshot) *lineage {
 				p.children = append(p.children, n)
 			}
 		}
-		retired := l.origin.Retired.has(n.ID)
-		if retired || n.row != nil && n.row.Position.IsEnd() {
-			n.finished = true
-		}
-		if retired || n.row != nil && n.row.begun() {
-			l.finishAncestors(n)
-		}
+		// A descendant's progress is no proof: listings may have left this shard out until now. Reading
+		// it late breaks the order of its keys, but passing over it would lose its records.
+		n.finished = l.origin.Retired.has(n.ID) || n.row != nil && n.row.Position.IsEnd()
 	}
 	return l
 }
@@ -76,20 +71,6 @@ func compareIDs(a, b string) int {
 func (l *lineage) add(n *node) {
 	l.nodes[n.ID] = n
 	l.sorted = append(l.sorted, n)
-}
-
-// finishAncestors applies the rule that a shard is read only after all of its ancestors.
-func (l *lineage) finishAncestors(n *node) {
-	if n.vouched {
-		return
-	}
-	n.vouched = true
-	for _, id := range n.Parents {
-		if p := l.nodes[id]; p != nil {
-			p.finished = true
-			l.finishAncestors(p)
-		}
-	}
 }
 
 // readable reports whether n is unfinished and waits for no parent. A parent that is neither listed
@@ -162,8 +143,6 @@ type doubts struct {
 	// parents of shards that were never read. Each is either a hole in the listing or the truth, and
 	// only another listing can tell.
 	unconfirmed []string
-	// passedOver holds listed shards that count as finished though no worker is known to have read them.
-	passedOver []string
 }
 
 // doubt checks the listing. Shards in settled have been looked into before.
@@ -183,10 +162,7 @@ func (l *lineage) doubt(settled map[string]bool) doubts {
 		if !n.finished || l.origin.Retired.has(n.ID) {
 			continue
 		}
-		if n.row == nil {
-			d.passedOver = append(d.passedOver, n.ID)
-		}
-		if n.row != nil && slices.ContainsFunc(n.row.Children, func(id string) bool {
+		if slices.ContainsFunc(n.row.Children, func(id string) bool {
 			return l.nodes[id] == nil && !l.origin.Retired.has(id)
 		}) {
 			d.missing = true

@@ -26,8 +26,8 @@ func TestWhichShardsAreReadable(t *testing.T) {
 		"expired parents":                 {merge[2:], nil, []int{2}},
 		"an unlisted, unfinished parent":  {merge[2:], rows{0: read}, []int{0}},
 		"a parent that is listed as open": {[]shard.Shard{open(0), open(1, 0)}, nil, []int{0}},
-		"a child that has been read":      {merge, rows{0: unread, 2: read}, []int{2}},
-		"a grandchild that has been read": {[]shard.Shard{closed(0), closed(1, 0), open(2, 1), open(3, 0)}, rows{2: read}, []int{2, 3}},
+		"a child that has been read":      {merge, rows{0: unread, 2: read}, []int{0, 1}},
+		"a grandchild that has been read": {[]shard.Shard{closed(0), closed(1, 0), open(2, 1), open(3, 0)}, rows{2: read}, []int{0}},
 		"a child that only a row names":   {merge[:1], rows{0: ended, 5: {Parents: []string{sid(0)}}}, []int{5}},
 		"a parent that only a row names":  {[]shard.Shard{open(2)}, rows{0: read, 2: {Parents: []string{sid(0)}}}, []int{0}},
 		"a shard that is listed twice":    {[]shard.Shard{open(0), open(0)}, nil, []int{0}},
@@ -97,11 +97,13 @@ func TestHoleInTheFirstListing(t *testing.T) {
 	})
 	inFleet(t, whole[1:], func(f *fleet) {
 		w := f.join()
-		must(f, advance(w.takes(1)[0], 1))
+		child := w.takes(1)[0]
+		must(f, advance(child, 1))
 		f.list(whole...)
-		w.takes()
-		if w.takes(); !w.said("passing over a shard") {
-			f.Error("a shard was passed over in silence")
+		must(f, finish(w.takes(0)[0]))
+		wantLost(f, child)
+		if got := w.takes(1)[0].Progress().Position; got != at(1).Position {
+			f.Errorf("the child resumes at %s", got)
 		}
 	})
 }

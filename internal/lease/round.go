@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/weir/weir/retry"
 	"github.com/weir/weir/shard"
 )
@@ -51,19 +49,6 @@ type watch struct {
 	freeSince map[string]time.Time
 	calmUntil time.Time
 	settled   map[string]bool // shards for whose sake a new listing has been asked
-	passed    map[string]int  // in how many rounds a shard was passed over
-}
-
-func (w *watch) note(d doubts, log logrus.FieldLogger) {
-	for _, id := range d.unconfirmed {
-		w.settled[id] = true
-	}
-	for _, id := range d.passedOver {
-		// One scan may miss a row that is being written.
-		if w.passed[id]++; w.passed[id] == 2 {
-			log.WithField("shard", id).Warn("passing over a shard that has no checkpoint, since a descendant has been read: an earlier listing may have left it out")
-		}
-	}
 }
 
 // round is one pass from a scan to its writes.
@@ -89,7 +74,9 @@ func (c *Coordinator) Round(ctx context.Context, view View) (Outcome, error) {
 	}
 	active := r.tree.active(view.Until)
 	doubts := r.tree.doubt(c.watch.settled)
-	c.watch.note(doubts, c.log)
+	for _, id := range doubts.unconfirmed {
+		c.watch.settled[id] = true
+	}
 	unsure := doubts.missing || len(doubts.unconfirmed) > 0
 	out := Outcome{Relist: unsure || doubts.behind, Done: !view.Until.IsZero() && len(active) == 0 && !unsure}
 	if !c.Alive() {
