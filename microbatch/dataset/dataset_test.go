@@ -83,16 +83,19 @@ func TestARetryNeitherEncodesNorStagesAgain(t *testing.T) {
 }
 
 func TestAFullDiskIsCuredEvenByClearingTheStagingFolder(t *testing.T) {
-	store := newDisk(t)
-	h := &hooked{Backend: store}
-	d, b := bind(t, openWith(t, h, Config{PartitionBy: "day(_arrival_time)"})), batch(span{"a", 0, 3})
-	h.on(func(c call) bool { return c.op == "Put" && strings.HasSuffix(c.name, ".2.staged") }, fail)
-	wantError(t, d.Commit(t.Context(), b), "injected")
-	wantStaged(t, store, 2)
-	check(t, os.RemoveAll(store.Locate(commitlog.StagingFolder)))
-	h.set(nil)
-	check(t, d.Commit(t.Context(), b))
-	wantRows(t, store, span{"a", 0, 3})
+	lastFile := func(c call) bool { return c.op == "Put" && strings.HasSuffix(c.name, ".2.staged") }
+	for staged, full := range map[int]func(call) bool{2: lastFile, 3: call.isEntry} {
+		store := newDisk(t)
+		h := &hooked{Backend: store}
+		d, b := bind(t, openWith(t, h, Config{PartitionBy: "day(_arrival_time)"})), batch(span{"a", 0, 3})
+		h.on(full, fail)
+		wantError(t, d.Commit(t.Context(), b), "injected")
+		wantStaged(t, store, staged)
+		check(t, os.RemoveAll(store.Locate(commitlog.StagingFolder)))
+		h.set(nil)
+		check(t, d.Commit(t.Context(), b))
+		wantRows(t, store, span{"a", 0, 3})
+	}
 }
 
 func TestWhatIsKeptForARetryIsDropped(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/microbatch"
+	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
 	"github.com/weir/weir/microbatch/dataset/internal/storage"
 )
 
@@ -46,13 +47,7 @@ type fault struct {
 	crash  bool   // every later call of the writer fails too
 }
 
-func sweepFaults(t *testing.T, rig newRig) {
-	calls := runFault(t, rig, fault{})
-	for _, op := range []string{"Put _weir/staging", "Create _weir/log", "Create _weir/snapshots", "Read _weir/log", "List _weir/staging", "Move "} {
-		if !slices.ContainsFunc(slices.Collect(maps.Keys(calls)), func(key string) bool { return strings.HasPrefix(key, op) }) {
-			t.Fatalf("the commit made no call %q: %v", op, calls)
-		}
-	}
+func faultsOf(calls map[string]bool) []fault {
 	var cases []fault
 	for _, key := range slices.Sorted(maps.Keys(calls)) {
 		effects := []string{"before"} // a read has no effect to come after
@@ -63,6 +58,17 @@ func sweepFaults(t *testing.T, rig newRig) {
 			cases = append(cases, fault{key, effect, false}, fault{key, effect, true})
 		}
 	}
+	return cases
+}
+
+func sweepFaults(t *testing.T, rig newRig) {
+	calls := runFault(t, rig, fault{})
+	for _, op := range []string{"Put _weir/staging", "Create _weir/log", "Create _weir/snapshots", "Read _weir/log", "List _weir/staging", "Move "} {
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(calls)), func(key string) bool { return strings.HasPrefix(key, op) }) {
+			t.Fatalf("the commit made no call %q: %v", op, calls)
+		}
+	}
+	cases := faultsOf(calls)
 	t.Logf("%d calls, %d cases", len(calls), len(cases))
 	check(t, storage.Each(t.Context(), len(cases), 4, func(i int) error { // they mostly wait for syncs
 		f := cases[i]
@@ -155,9 +161,8 @@ func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) 
 	if seen := visible(t, plain); isConflict(err) || err == nil && !slices.Equal(seen, want) {
 		t.Fatalf("Commit = %v, and a reader sees %v", err, seen)
 	}
-	wantSound(t, plain)
-
 	if f.crash {
+		wantSound(t, plain)
 		writer = openWith(t, plain, Config{})
 	}
 	for try := 0; try == 0 || err != nil; try++ {
@@ -182,9 +187,43 @@ func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) 
 	if report := wantSound(t, plain); report.Rows != 3 || report.DeadLetters != 1 || report.Unpublished != 0 {
 		t.Fatalf("after recovery: %+v", report)
 	}
-	if f.crash || f.late != nil {
+	if (f.crash || f.late != nil) && len(list(t, plain, commitlog.StagingFolder)) > 0 {
 		openWith(t, plain, Config{}) // sweeps
 	}
 	wantStaged(t, plain, 0)
 	return calls
+}
+
+// Opening publishes, replaces a damaged snapshot and sweeps. Whichever call fails, and whether or not
+// the process lives on, the next Open finishes the work.
+func TestEveryCallOfARecoveryMayFail(t *testing.T) {
+	run := func(injected fault) map[string]bool {
+		store := newMemory()
+		beaten, h := openHooked(t, store)
+		holdEntry(h)
+		wantError(t, beaten.Commit(t.Context(), batch(span{"a", 0, 1})), "deadline")
+		commit(t, open(t, store), span{"a", 0, 2})
+		crashBeforePublishing(t, store, span{"a", 2, 3})
+		snapshot := commitlog.SlotName(commitlog.SnapshotFolder, 2)
+		truncate.apply(t, store, snapshot)
+
+		f := &faultCase{fault: injected, calls: map[string]bool{}}
+		if openError(t, &hooked{Backend: store, hook: f.hook}, Config{}) == nil {
+			wantRows(t, store, span{"a", 0, 3})
+		}
+		open(t, store)
+		if f.late != nil {
+			_ = f.late()
+		}
+		wantRows(t, store, span{"a", 0, 3})
+		wantStaged(t, store, 0)
+		check(t, store.Delete(t.Context(), snapshot)) // it may have been left behind a newer one
+		wantSound(t, store)
+		return f.calls
+	}
+	for _, f := range faultsOf(run(fault{})) {
+		if _, ok := run(f)[f.at]; !ok {
+			t.Fatalf("%+v: the call was never made", f)
+		}
+	}
 }

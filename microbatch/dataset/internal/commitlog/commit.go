@@ -97,10 +97,8 @@ func (l *Log) Check(m *Image, c *Commit) error {
 // image, or refuse it. After an error, unless c is Settled, the outcome is unknown and Commit may be
 // called again.
 func (l *Log) Commit(ctx context.Context, c *Commit, amend func(*Image, *Entry) error) error {
-	if c.sent == 0 {
-		if err := l.stage(ctx, c); err != nil {
-			return err
-		}
+	if err := l.stage(ctx, c); err != nil {
+		return err
 	}
 	var refusal error
 	m, err := l.append(ctx, c, func(m *Image) (*Entry, error) {
@@ -151,6 +149,12 @@ func (l *Log) won(ctx context.Context, m *Image, c *Commit) (bool, error) {
 // stage writes the files that are not there. It looks for those of an earlier try, since clearing out
 // the staging folder is a likely answer to a full disk.
 func (l *Log) stage(ctx context.Context, c *Commit) error {
+	if c.sent != 0 {
+		// Once the entry has landed, a file that is gone has been published.
+		if m, err := l.Head(ctx); err != nil || l.Check(m, c) != nil {
+			return err
+		}
+	}
 	return storage.Each(ctx, len(c.Files), storage.Width, func(i int) error {
 		if c.staged[i] {
 			if _, err := l.Store.Size(ctx, c.StagedName(i)); !errors.Is(err, storage.ErrNotFound) {
