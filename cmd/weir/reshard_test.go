@@ -93,6 +93,9 @@ func TestRestartSplitAndMergeOnThirdPartyServers(t *testing.T) {
 			check(t, err)
 			shards = p.settle(5)
 			p.send()
+			// kinesalite dates a new shard's records a second after the reshard at the earliest, and until
+			// that time has come they lie beyond "caught up".
+			time.Sleep(time.Second)
 			s.run(run + " --until caught-up")
 
 			s.run("verify --out out")
@@ -129,7 +132,8 @@ func wantParentsFirst(t *testing.T, s *shell, shards []types.Shard) {
 			if parent == nil {
 				continue
 			}
-			if pairs++; slices.Max(entries[*parent]) >= slices.Min(entries[*child.ShardId]) {
+			if pairs++; len(entries[*parent]) == 0 || len(entries[*child.ShardId]) == 0 ||
+				slices.Max(entries[*parent]) >= slices.Min(entries[*child.ShardId]) {
 				t.Errorf("%s is in entries %d, and its child %s in %d", *parent, entries[*parent], *child.ShardId, entries[*child.ShardId])
 			}
 		}

@@ -52,18 +52,17 @@ func TestAnotherStreamsDatasetIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestWorkersThatInferTogetherAgree(t *testing.T) {
+func TestAnInferredSchemaGivesWayToOneStoredMeanwhile(t *testing.T) {
 	server := serve(t, kinesistest.Config{})
-	workers := []*call{start(t, run+" --format json --state a --batch-interval 20ms"), start(t, run+" --format json --state b --batch-interval 20ms")}
-	for _, w := range workers {
-		w.awaitLog("waiting for the first records")
-	}
-	put(server, `{"id":1}`, `{"id":2}`)
-	workers[0].await("two rows", func() bool { return strings.Contains(weir(t, "verify --out out").stdout.String(), " 2 rows") })
-	for _, w := range workers {
-		w.stop()
-	}
-	wantRows(t, "SELECT id FROM 'out/*.parquet' ORDER BY id", []string{"1"}, []string{"2"})
+	worker := start(t, run+" --format json --state a --batch-interval 20ms --max-batch-size 1MiB")
+	worker.awaitLog("waiting for the first records")
+	writeFile(t, "other.json", `{"id":"string"}`)
+	weir(t, run+" --schema other.json --state b"+past(server))
+
+	put(server, `{"id":1,"more":2}`)
+	worker.await("a row", func() bool { return strings.Contains(weir(t, "verify --out out").stdout.String(), " 1 row ") })
+	worker.stop()
+	wantRows(t, "SELECT typeof(id), _rescued FROM 'out/*.parquet'", []string{"VARCHAR", `{"more":2}`})
 }
 
 func TestLatestHoldsThroughARestartBeforeTheFirstRecord(t *testing.T) {
