@@ -66,9 +66,9 @@ func (r Random) dataType(depth int) arrow.DataType {
 
 // Records returns a few records, some of them tiny or empty, with up to maxRows rows each.
 func (r Random) Records(schema *arrow.Schema, maxRows int) []arrow.Record {
-	records := make([]arrow.Record, 1+r.IntN(4))
-	for i := range records {
-		records[i] = r.Record(schema, r.IntN([]int{3, maxRows, maxRows}[r.IntN(3)]+1))
+	var records []arrow.Record
+	for range 1 + r.IntN(4) {
+		records = append(records, r.Record(schema, r.IntN([]int{3, maxRows, maxRows}[r.IntN(3)]+1)))
 	}
 	return append(records, r.Record(schema, 1))
 }
