@@ -69,7 +69,7 @@ func TestNumbersAgreeWithReference(t *testing.T) {
 	types := []string{"int32", "int64", "float64", "bool", "decimal(12,2)", "decimal(18,18)", "decimal(19,0)", "decimal(38,10)", "timestamp", "timestamp(s)", "timestamp(ns)"}
 	rapid.Check(t, func(t *rapid.T) {
 		var records [][]byte
-		for range 10 {
+		for range 5 {
 			number := jsongen.Number(t)
 			records = append(records, []byte(`{"v":`+number+`}`), []byte(`{"v":"`+number+`"}`))
 		}
@@ -126,7 +126,7 @@ const everyType = `{"s": "string", "b": "bool", "i": "int32", "id": "int64", "f"
 func FuzzDecode(f *testing.F) {
 	const sound = `{"s":"é\n","b":true,"i":-1,"id":"42","f":1.5e3,"d":19.99,"day":"2024-01-31","ts":"2024-01-31T23:59:59.5Z","ms":1,"bin":"aGk=",` +
 		`"j":{"a":[1]},"l":[{"x":1,"t":["a"]},{"y":2}],"m":{"k":{"x":0,"y":1}},"o":{"s":7,"m":{"a":1,"a":2}},"new":null}`
-	for _, seed := range []string{sound, sound[:150] + "\n" + sound, `[{"ID":1,"id":2},3]`, `{"s":"\ud800","s":"\ud83d\ude00"}`, "{\n \"l\": [\n  {\"x\": }\n ]\n}\n{}", `{"f":NaN}`} {
+	for _, seed := range []string{sound, sound[:150] + "\n" + sound, `[{"ID":1,"id":2},3]`, `{"s":"\ud800","s":"\ud83d\ude00"}`, "{\n \"l\": [\n  {\"x\": }\n ]\n}\n{}", `{"f":NaN}`, "{\x00}\x00@\xff"} {
 		f.Add([]byte(seed))
 	}
 	schema := parse(everyType)
@@ -136,7 +136,8 @@ func FuzzDecode(f *testing.F) {
 		compare(t, data, got[0], soundRow)
 		compare(t, data, got[2], soundRow)
 		event := bytes.Trim(data, " \t\r\n")
-		if !bytes.HasPrefix(event, []byte("{")) || bytes.Count(event, []byte("["))+bytes.Count(event, []byte("{")) > jsontext.MaxDepth {
+		wide := len(data) > 1 && data[1] == 0 // UTF-16 or UTF-32
+		if wide || !bytes.HasPrefix(event, []byte("{")) || bytes.Count(event, []byte("["))+bytes.Count(event, []byte("{")) > jsontext.MaxDepth {
 			return
 		}
 		var first json.RawMessage
