@@ -49,6 +49,9 @@ func (m *meter) read(now time.Time, s receiver.Stats) pace {
 }
 
 func progressLine(p pace, s receiver.Stats) string {
+	if s.MaxMemory == 0 { // there is no receiver yet
+		return "starting"
+	}
 	lag := "lag " + human.Duration(p.lag)
 	if p.left >= time.Second {
 		lag += ", caught up in " + human.Duration(p.left)
