@@ -36,8 +36,8 @@ type Config struct {
 	Shards []shard.Shard // a fresh listing
 	Now    time.Time     // on the service's clock
 
-	// From is where shards start whose checkpoint is AT_TIMESTAMP or LATEST. It points to the zero time
-	// for the oldest record. If it is nil, such a shard is ErrNeedsStart.
+	// From is where shards start whose checkpoint is AT_TIMESTAMP or LATEST. It points to a time from
+	// Stream.ResolveStart, which is zero for the oldest record. If it is nil, such a shard is ErrNeedsStart.
 	From *time.Time
 	// Watch is how long the table must stand still: by default 20 s, which is two of KCL's leases.
 	Watch time.Duration
@@ -49,7 +49,7 @@ type Config struct {
 type Report struct {
 	Origin  shard.Origin
 	Shards  []Entry // in order of ID
-	Ignored int     // rows that are no leases, are other streams', or are finished and expired
+	Ignored int     // rows that are no leases, or are other streams'
 	Notes   []string
 }
 

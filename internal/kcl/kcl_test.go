@@ -139,6 +139,7 @@ func TestImportResumesWhereKCLStopped(t *testing.T) {
 		"finished and expired":       {items: []item{at(0, "SHARD_END"), at(1, "6")}, expired: 1, want: "1@6/0 2@start 3@start"},
 		"unfinished and expired":     {items: []item{at(0, "5"), at(1, "6")}, expired: 1, want: "0@5/0 1@6/0", note: "gap"},
 		"a time from the user":       {items: []item{at(0, "5"), at(1, "AT_TIMESTAMP")}, from: &eleven, want: "0@5/0 1@11:00"},
+		"latest, resolved after Now": {items: []item{at(0, "5"), at(1, "LATEST")}, from: aws.Time(noon.Add(time.Second)), want: "0@5/0 1@12:00"},
 		"the time spares children":   {items: []item{at(0, "SHARD_END"), at(1, "LATEST")}, from: &eleven, want: "1@11:00 2@start 3@start"},
 		"oldest for a time":          {items: []item{at(0, "LATEST"), at(1, "LATEST")}, from: &time.Time{}, want: "0@start 1@start"},
 		"a time that is not needed":  {items: []item{at(0, "TRIM_HORIZON")}, from: &eleven, want: "0@start 1@start"},
@@ -176,20 +177,35 @@ func TestImportResumesWhereKCLStopped(t *testing.T) {
 	}
 }
 
+// A listing may leave a shard out, so absence from the import's is no proof that the shard has expired.
+func TestFinishedShardThatTheListingLacksIsNotReadAgain(t *testing.T) {
+	for name, items := range map[string][]item{
+		"with a row": {at(0, "SHARD_END"), at(1, "6"), at(2, "8"), at(3, "9")},
+		"cleaned up": {at(1, "6"), at(2, "8"), at(3, "9")},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := config(items...)
+			cfg.Shards = listing[1:]
+			_, err := Import(t.Context(), cfg)
+			must(t, err)
+			if got, want := resume(t, cfg.Target, listing), "1@6/0 2@8/0 3@9/0"; got != want {
+				t.Errorf("%s: reads %s, want %s", name, got, want)
+			}
+		})
+	}
+}
+
 func TestImportRefusesAndWritesNothing(t *testing.T) {
 	changing := func(change func(seconds string) item) Config {
 		cfg := config()
 		cfg.Client = table(func() []item { return []item{at(0, "5"), change(fmt.Sprint(time.Now().Unix() / 19))} })
 		return cfg
 	}
-	future := config(at(0, "LATEST"))
-	future.From = aws.Time(noon.Add(time.Hour))
 	for want, cfg := range map[string]Config{
 		"is running":              changing(func(n string) item { return row(sid(1), "checkpoint", "6", "leaseCounter", n) }),
 		"stop all of its workers": changing(func(n string) item { return row("Leader", "entityType", "LEADER", "recordVersionNumber", n) }),
 		"--from TIME":             config(at(0, "AT_TIMESTAMP")),
 		"is at LATEST":            config(at(0, "5"), at(1, "LATEST")),
-		"in the future":           future,
 		"holds no leases":         config(),
 		"not a KCL lease table":   config(item{"id": &types.AttributeValueMemberS{Value: "x"}}),
 		"KCL does not write":      config(at(0, "12ab")),

@@ -42,12 +42,8 @@ func translate(cfg Config, items map[string]item) (Report, error) {
 		if err := t.checkOrder(e); err != nil {
 			return Report{}, err
 		}
-		switch _, listed := t.listed[id]; {
-		case listed:
-		case e.Position.IsEnd():
-			r.Ignored++
-			continue
-		default:
+		// A finished shard is kept even if it is not listed, since a later listing may show it again.
+		if _, listed := t.listed[id]; !listed && !e.Position.IsEnd() {
 			r.Notes = append(r.Notes, id+" expired before KCL finished it. weir will report a gap there; --on-gap continue accepts it.")
 		}
 		r.Shards = append(r.Shards, e)
@@ -90,15 +86,16 @@ func (t translation) add(it item) error {
 // finishParents follows KCL, for which a parent with no row is finished once a child has one.
 func (t translation) finishParents(child shard.Shard) {
 	for _, id := range child.Parents {
-		_, has := t.entries[id]
-		if parent, listed := t.listed[id]; listed && !has {
+		if _, has := t.entries[id]; !has {
+			parent := t.listed[id]
+			parent.ID = id
 			t.entries[id] = Entry{Imported: lease.Imported{Shard: parent, Position: shard.End()}}
 			t.finishParents(parent)
 		}
 	}
 }
 
-// checkOrder refuses a child that is ahead of an ancestor, whose remaining records weir would pass over.
+// checkOrder refuses a child that is ahead of an ancestor, whose remaining records would come out of order.
 func (t translation) checkOrder(e Entry) error {
 	if e.Position.IsStart() {
 		return nil
@@ -133,8 +130,6 @@ func (t translation) resolveStart(cfg Config, r *Report) error {
 		return fmt.Errorf("%s is at %s, and %w", last.Shard.ID, last.Checkpoint, ErrNeedsStart)
 	case cfg.From.IsZero():
 		return nil
-	case cfg.From.After(cfg.Now):
-		return fmt.Errorf("the start %s is in the future: give the time from which the application was to read", cfg.From.UTC())
 	}
 	for _, s := range cfg.Shards {
 		if e := t.entries[s.ID]; s.ID < last.Shard.ID && e.Position.IsStart() && !e.timed() {
