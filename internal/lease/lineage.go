@@ -109,11 +109,12 @@ func (l *lineage) since(n *node, now time.Time) time.Time {
 }
 
 // floor returns the earliest read-through time of n's finished parents, or else when its row was made.
+// A parent that was empty or imported has no such time, and passes its own floor on.
 func (l *lineage) floor(n *node, now time.Time) time.Time {
 	var floor time.Time
 	for _, id := range n.Parents {
 		if p := l.nodes[id]; p != nil && p.finished && p.row != nil {
-			floor = earliest(floor, p.row.ReadThrough)
+			floor = earliest(floor, earliest(p.row.ReadThrough, p.row.Since))
 		}
 	}
 	switch {
@@ -199,7 +200,7 @@ func hashKeyBefore(a, b string) bool {
 }
 
 // retirable returns the finished shards whose rows nothing needs any more: they have expired, their
-// children have been read, and no ancestor's row depends on them to count as finished.
+// children have been read, and their parents are retired too.
 func (l *lineage) retirable(now time.Time) []string {
 	var ids []string
 	gone := map[string]bool{}

@@ -175,6 +175,27 @@ func TestGapFloor(t *testing.T) {
 	})
 }
 
+// A parent that held no records, or was imported as finished, has no read-through time.
+func TestChildOfAnEmptyParentKeepsItsGapFloor(t *testing.T) {
+	for _, imported := range []bool{false, true} {
+		inFleet(t, []shard.Shard{closed(0)}, func(f *fleet) {
+			if imported {
+				must(f, Fill(f.Context(), f.store, f.origin, []Imported{{closed(0), shard.End()}}))
+			}
+			w := f.join()
+			if !imported {
+				l := w.takes(0)[0]
+				l.Read(shard.End())
+				must(f, l.Finish(w.ctx, time.Time{}, []shard.Shard{open(1, 0)}))
+			}
+			f.view.Store(&View{Shards: []shard.Shard{open(1, 0)}, Now: noon.Add(48 * time.Hour)})
+			if since := w.takes(1)[0].Since(); !since.Equal(noon) {
+				f.Errorf("imported %t: after two days away the gap floor is %s, want %s", imported, since, noon)
+			}
+		})
+	}
+}
+
 func TestFinishedRowsAreDeletedAndNeverComeBack(t *testing.T) {
 	all := []shard.Shard{closed(0), closed(1, 0), open(2, 1)}
 	inFleet(t, all, func(f *fleet) {
