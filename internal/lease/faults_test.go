@@ -186,7 +186,7 @@ func TestLateFinishCanBeRepeated(t *testing.T) {
 	inFleet(t, []shard.Shard{closed(0), open(1, 0)}, func(f *fleet) {
 		w := f.join()
 		l := w.takes(0)[0]
-		if err := l.Finish(w.ctx, noon, nil); !errors.Is(err, checkpoint.ErrOutOfRange) {
+		if err := l.Finish(w.ctx, noon, nil); !errors.Is(err, errOutOfRange) {
 			f.Fatalf("Finish before the end was read returned %v", err)
 		}
 		land := w.link.delayNext()

@@ -24,7 +24,7 @@ type Lease struct {
 	serial       int64 // its place among this worker's takes
 	ctx          context.Context
 	cancel       context.CancelCauseFunc
-	checkpointer *checkpoint.Checkpointer
+	checkpointer *checkpointer
 	writing      turns // one write at a time
 
 	handingOver bool // belongs to the caller of Round
@@ -43,7 +43,7 @@ func (c *Coordinator) newLease(sh shard.Shard, row leaseRow, since time.Time) *L
 		writing: make(turns, 1), row: row,
 	}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
-	l.checkpointer = checkpoint.NewCheckpointer(sh.ID, row.progress(), l.save)
+	l.checkpointer = newCheckpointer(sh.ID, row.progress(), l.save)
 	c.leases[sh.ID] = l
 	return l
 }

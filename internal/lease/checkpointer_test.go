@@ -1,4 +1,4 @@
-package checkpoint_test
+package lease
 
 import (
 	"context"
@@ -7,15 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/shard"
 )
 
 func TestCheckpointerKeepsBetweenTheLastCheckpointAndWhatWasRead(t *testing.T) {
-	noon := time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
 	var saved shard.Progress
 	var failure error
-	c := checkpoint.NewCheckpointer("s", shard.Progress{Position: shard.At("9", 2), ReadThrough: noon}, func(_ context.Context, p shard.Progress) error {
+	c := newCheckpointer("s", shard.Progress{Position: shard.At("9", 2), ReadThrough: noon}, func(_ context.Context, p shard.Progress) error {
 		if failure == nil {
 			saved = p
 		}
@@ -31,13 +29,13 @@ func TestCheckpointerKeepsBetweenTheLastCheckpointAndWhatWasRead(t *testing.T) {
 			t.Fatalf("Checkpoint(%s) left %v", p, saved)
 		}
 	}
-	try(shard.At("9", 1), noon, checkpoint.ErrOutOfRange)
-	try(shard.At("9", 3), noon, checkpoint.ErrOutOfRange)
+	try(shard.At("9", 1), noon, errOutOfRange)
+	try(shard.At("9", 3), noon, errOutOfRange)
 	try(shard.At("9", 2), noon.Add(time.Hour), nil)
 
 	c.Read(shard.At("100", 0))
 	c.Read(shard.At("10", 0))
-	try(shard.End(), noon, checkpoint.ErrOutOfRange)
+	try(shard.End(), noon, errOutOfRange)
 	failure = errors.New("the store is down")
 	try(shard.At("100", 0), noon, failure)
 	failure = nil
@@ -48,12 +46,12 @@ func TestCheckpointerKeepsBetweenTheLastCheckpointAndWhatWasRead(t *testing.T) {
 
 	c.Read(shard.End())
 	try(shard.End(), noon, nil)
-	try(shard.At("100", 0), noon, checkpoint.ErrOutOfRange)
+	try(shard.At("100", 0), noon, errOutOfRange)
 }
 
 func TestCheckpointerDoesNotWaitForAStuckSave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := checkpoint.NewCheckpointer("s", shard.Progress{}, func(ctx context.Context, _ shard.Progress) error {
+		c := newCheckpointer("s", shard.Progress{}, func(ctx context.Context, _ shard.Progress) error {
 			<-ctx.Done()
 			return ctx.Err()
 		})
