@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -126,14 +127,19 @@ func (r *reader) explainUnlessRefused(action string, err error) error {
 // errGone means that the stream is there and the same, and the shard is not.
 var errGone = errors.New("the shard has expired")
 
-// diagnose finds out what a refusal means. It returns nil only if the stream is
-// the same and lists the shard. Listings are not promised to be consistent, so absence takes three.
+// diagnose finds out what a refusal means. It returns nil only if the stream is the same and lists the
+// shard or a parent: a shard that is newer than the listing has not expired. Listings are not promised
+// to be consistent, so absence takes three.
 func (r *reader) diagnose(ctx context.Context) error {
+	listed := func(id string) bool {
+		_, found := r.stream.lookUp(id)
+		return found
+	}
 	for listings := 1; ; listings++ {
 		if err := r.stream.relist(ctx); err != nil {
 			return err
 		}
-		if _, listed := r.stream.lookUp(r.Shard.ID); listed {
+		if listed(r.Shard.ID) || slices.ContainsFunc(r.Shard.Parents, listed) {
 			return nil
 		}
 		if listings == 3 {

@@ -1,9 +1,12 @@
 package shard_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/weir/weir/shard"
 	"github.com/weir/weir/shard/kinesistest"
@@ -108,4 +111,25 @@ func TestExpiredShardIsAGap(t *testing.T) {
 			t.Errorf("got %+v", end)
 		}
 	})
+}
+
+// laggingClient lists only the first shard, as if word of a split had not reached it.
+type laggingClient struct{ shard.Client }
+
+func (c laggingClient) ListShards(ctx context.Context, in *kinesis.ListShardsInput, options ...func(*kinesis.Options)) (*kinesis.ListShardsOutput, error) {
+	out, err := c.Client.ListShards(ctx, in, options...)
+	if err == nil {
+		out.Shards = out.Shards[:1]
+	}
+	return out, err
+}
+
+// Taking a newborn shard for an expired one would, with AcceptGaps, pass over all its records for good.
+func TestShardIsNotGoneWhileItsParentIsListed(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, kinesistest.Config{}, timeout(time.Second), func(c *shard.Config) { c.Client = laggingClient{c.Client} })
+	child := shard.Shard{ID: f.end()[0], Parents: []string{f.first.ID}}
+	f.Put(kinesistest.Record{Shard: child.ID, Data: []byte("0")})
+	f.Inject(kinesistest.Fault{Operation: "GetShardIterator", Kind: kinesistest.NotFound, Times: 2})
+	f.read(shard.ReadConfig{Shard: child, AcceptGaps: true}, stopAfter(1)).want(shard.Requested, 0, 1)
 }
