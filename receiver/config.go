@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -107,6 +108,9 @@ const (
 	minLeaseDuration = 100 * time.Millisecond
 )
 
+// awsName matches what Kinesis takes as the name of a stream or a consumer.
+var awsName = regexp.MustCompile(`^[\w.-]{1,128}$`)
+
 // withDefaults returns a copy of c with its zero values filled in.
 func (c Config) withDefaults() Config {
 	c.BatchInterval = cmp.Or(c.BatchInterval, 30*time.Second)
@@ -136,6 +140,10 @@ func (c Config) validate() error {
 		return errors.New("Kinesis is nil: pass kinesis.NewFromConfig(cfg)")
 	case strings.TrimSpace(c.Stream) == "":
 		return errors.New("Stream is empty: give the stream's name or ARN")
+	case !strings.HasPrefix(c.Stream, "arn:") && !awsName.MatchString(c.Stream):
+		return fmt.Errorf("Stream is %q: give an ARN, or a name of up to 128 letters, digits and _.-", c.Stream)
+	case c.FanOut != "" && !awsName.MatchString(c.FanOut):
+		return fmt.Errorf("FanOut is %q: use up to 128 letters, digits and _.-", c.FanOut)
 	case c.Checkpoints == nil:
 		return errors.New("Checkpoints is nil: pass a store from checkpoint/dynamo, folder or memory")
 	case (c.Sink == nil) == (c.ExactlyOnce == nil):

@@ -3,6 +3,7 @@ package receiver_test
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/weir/weir/microbatch"
 	"github.com/weir/weir/receiver"
 	"github.com/weir/weir/retry"
+	"github.com/weir/weir/shard"
 	"github.com/weir/weir/shard/kinesistest"
 )
 
@@ -20,6 +22,8 @@ func TestNewNamesTheWrongField(t *testing.T) {
 	for field, spoil := range map[string]option{
 		"Kinesis":             func(c *receiver.Config) { c.Kinesis = nil },
 		"Stream":              func(c *receiver.Config) { c.Stream = " " },
+		"Stream is":           func(c *receiver.Config) { c.Stream = "my orders" },
+		"FanOut":              func(c *receiver.Config) { c.FanOut = "my job" },
 		"Checkpoints":         func(c *receiver.Config) { c.Checkpoints = nil },
 		"Sink":                func(c *receiver.Config) { c.Sink = nil },
 		"ExactlyOnce":         func(c *receiver.Config) { c.ExactlyOnce = r.sink },
@@ -187,4 +191,54 @@ func TestRetainedBatchOutlivesItsBuffersReuse(t *testing.T) {
 	if r.expectOnce(1); len(kept) < 10 {
 		t.Errorf("%d batches: the size did not cut them", len(kept))
 	}
+}
+
+func TestDrainTimeoutNamesTheSinksError(t *testing.T) {
+	r := newRig(t, kinesistest.Config{})
+	r.put(10)
+	rec := r.start(sink(func(context.Context, *microbatch.Batch) error { return errors.New("the disk is full") }),
+		func(c *receiver.Config) { c.SinkRetry.Attempts, c.DrainTimeout = retry.Unlimited, 300*time.Millisecond })
+	r.await("a retry", func() bool { return rec.Stats().SinkErrors > 1 })
+	if err := rec.Stop(); !errors.Is(err, receiver.ErrDrainTimeout) || !strings.Contains(err.Error(), "the disk is full") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+// A store that is down costs the worker its leases in mid-drain. Stop fails if, and only if, that
+// makes the next start repeat rows.
+func TestStopThatLosesItsLeasesSaysWhetherRowsRepeat(t *testing.T) {
+	for name, c := range map[string]struct {
+		rows int
+		hang bool
+	}{"idle": {0, false}, "rows, errors": {10, false}, "rows, no answer": {10, true}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, kinesistest.Config{})
+			r.put(c.rows)
+			rec := r.start(brisk, hourly)
+			r.await("a few polls", func() bool { return r.server.Calls("GetRecords") > 3 })
+			r.store.on(func(ctx context.Context, _ checkpoint.Change) error {
+				if c.hang {
+					<-ctx.Done()
+				}
+				return io.ErrUnexpectedEOF
+			})
+			err := rec.Stop()
+			if r.expectRows(c.rows); (err != nil) != (c.rows > 0) || err != nil && !strings.Contains(err.Error(), "repeats those rows") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestUntilBeforeTheStartIsRefusedAndStoresNothing(t *testing.T) {
+	r := newRig(t, kinesistest.Config{})
+	r.put(10)
+	r.server.Advance(time.Hour)
+	err := r.run(func(c *receiver.Config) {
+		c.From, c.Until = shard.Latest(), shard.Time(r.server.Now().Add(-time.Minute))
+	})
+	if err == nil || !strings.Contains(err.Error(), "Config.Until") {
+		t.Errorf("got %v", err)
+	}
+	r.finish()
 }

@@ -73,10 +73,8 @@ func (e streamGone) Unwrap() error { return e.error }
 
 // round reports whether the whole stream has reached Config.Until.
 func (w *worker) round() (done bool, err error) {
-	ended := w.takeEnded()
-	defer w.closeLanes(ended)
-
-	fresh := len(ended) > 0 || time.Since(w.listedAt) > listEvery*w.config.LeaseDuration
+	ended, alive := w.endedSoFar(), w.leases.Alive()
+	fresh := slices.ContainsFunc(ended, (*tenure).finished) || time.Since(w.listedAt) > listEvery*w.config.LeaseDuration
 	var listErr error
 	if fresh {
 		listErr = w.list(w.reading)
@@ -87,7 +85,13 @@ func (w *worker) round() (done bool, err error) {
 			outcome, err = w.settleLeases()
 		}
 	}
-	err = errors.Join(listErr, err)
+	if err = errors.Join(listErr, err); err == nil && alive {
+		w.soundAt = time.Now()
+	}
+	// A fault that lasts must not hold the watermark for ever.
+	if w.stopping.Err() == nil && (err == nil && alive || time.Since(w.soundAt) > w.config.StallTimeout) {
+		w.closeLanes(ended)
+	}
 	return outcome.Done && err == nil, err
 }
 

@@ -87,7 +87,12 @@ func (w *worker) chooseOrigin(ctx context.Context, stored shard.Origin) (shard.O
 		return stored, nil
 	}
 	origin, err := w.stream.ResolveStart(ctx, w.config.From)
-	if err == nil && !w.config.AcceptGaps {
+	switch {
+	case err != nil:
+	case !w.until.IsZero() && w.config.Until != shard.Latest() && !w.until.After(origin.Time):
+		// Storing this start would also keep a corrected run from the records before it.
+		err = fmt.Errorf("receiver: Config.Until, %s, is not after Config.From, %s: start earlier or stop later", w.config.Until, w.config.From)
+	case !w.config.AcceptGaps:
 		err = w.stream.CheckStart(origin)
 	}
 	return origin, err

@@ -63,27 +63,25 @@ func (t *tenure) run() {
 		t.log.Info("reading the shard again from the sink's position")
 	}
 
-	w, finished := t.w, t.lease.Progress().Position.IsEnd()
-	if !finished {
-		t.lane.Close()
-	}
+	w := t.w
+	t.lane.Free()
 	w.shardsMu.Lock()
 	delete(w.shards, t)
-	if finished {
-		w.ended = append(w.ended, t.lane)
-	}
+	w.ended = append(w.ended, t)
 	w.shardsMu.Unlock()
 	if !t.stopped.Load() {
 		w.flushIfDue()
 	}
 	// A round now lets a child start, or the run end. A lease that was lost or given up can wait.
-	if finished || t.reachedUntil() {
+	if t.finished() || t.reachedUntil() {
 		select {
 		case w.wake <- struct{}{}:
 		default:
 		}
 	}
 }
+
+func (t *tenure) finished() bool { return t.lease.Progress().Position.IsEnd() }
 
 func (t *tenure) reachedUntil() bool {
 	return !t.w.until.IsZero() && !t.lease.Progress().ReadThrough.Before(t.w.until)
@@ -240,8 +238,13 @@ func (t *tenure) lost() {
 		return
 	}
 	t.log.Warn("the lease was lost: dropping the shard's buffered rows, which its next owner reads again")
-	if err := t.storeErr.Load(); err != nil && t.w.reading.Err() != nil && t.w.config.Sink != nil {
-		t.w.fail(fmt.Errorf("%s was written but not checkpointed, so the next start repeats those rows: %w", t.id, *err))
+	unstored := t.lane.Status().Durable.Position.Compare(t.lease.Progress().Position) > 0
+	if unstored && t.w.reading.Err() != nil && t.w.config.Sink != nil {
+		cause := retry.ErrLeaseLost
+		if err := t.storeErr.Load(); err != nil {
+			cause = *err
+		}
+		t.w.fail(fmt.Errorf("%s was written but not checkpointed, so the next start repeats those rows: %w", t.id, cause))
 	}
 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/engine"
-	"github.com/weir/weir/internal/generator"
 	"github.com/weir/weir/internal/lease"
 	"github.com/weir/weir/shard"
 )
@@ -39,6 +39,7 @@ type worker struct {
 	// Used by the rounds alone:
 	listing  []shard.Shard
 	listedAt time.Time
+	soundAt  time.Time            // when a round last went without a fault
 	avoid    map[string]time.Time // shards whose reader was stuck here, and until when
 
 	wake    chan struct{} // asks for a round now
@@ -49,7 +50,9 @@ type worker struct {
 
 	shardsMu sync.Mutex
 	shards   map[*tenure]struct{}
-	ended    []*generator.Lane // of finished shards: they hold the watermark until their children can
+	// ended holds the tenures whose lanes keep the watermark back until a round has had the chance to
+	// take those shards again, or their children. A drain runs no round, so it lets none go.
+	ended []*tenure
 }
 
 func newWorker(r *Receiver, l lifetimes) *worker {
@@ -60,6 +63,7 @@ func newWorker(r *Receiver, l lifetimes) *worker {
 		leases:     lease.New(lease.Config{Store: c.Checkpoints, Name: c.Worker, Duration: c.LeaseDuration, Logger: r.log}),
 		acceptDead: c.AcceptDeadLetters,
 		avoid:      map[string]time.Time{},
+		soundAt:    time.Now(),
 		wake:       make(chan struct{}, 1),
 		shards:     map[*tenure]struct{}{},
 	}
@@ -125,7 +129,6 @@ func (w *worker) run(started chan<- struct{}) {
 	// The last reader to stop asks for the flush. This one is for a client that ignores its context.
 	defer time.AfterFunc(w.config.DrainTimeout/4, w.engine.Flush).Stop()
 	w.tenures.Wait()
-	w.closeLanes(w.takeEnded())
 }
 
 // flushIfDue cuts a batch at once when waiting could add nothing to it, or would hold up a hand-over.
@@ -161,6 +164,9 @@ func (w *worker) awaited() string {
 			return fmt.Sprintf("the checkpoint store (%v)", *err)
 		}
 	}
+	if err := w.engine.Totals().Failing; err != nil {
+		return fmt.Sprintf("the sink (%v)", err)
+	}
 	for _, t := range w.held() {
 		if !t.lane.Status().Settled() {
 			return "the sink"
@@ -182,16 +188,18 @@ func (w *worker) held() []*tenure {
 	return held
 }
 
-func (w *worker) takeEnded() []*generator.Lane {
+// endedSoFar returns a prefix of w.ended, for closeLanes.
+func (w *worker) endedSoFar() []*tenure {
 	w.shardsMu.Lock()
 	defer w.shardsMu.Unlock()
-	ended := w.ended
-	w.ended = nil
-	return ended
+	return slices.Clone(w.ended)
 }
 
-func (w *worker) closeLanes(lanes []*generator.Lane) {
-	for _, l := range lanes {
-		l.Close()
+func (w *worker) closeLanes(ended []*tenure) {
+	for _, t := range ended {
+		t.lane.Close()
 	}
+	w.shardsMu.Lock()
+	defer w.shardsMu.Unlock()
+	w.ended = slices.Delete(w.ended, 0, len(ended))
 }

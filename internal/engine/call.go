@@ -65,9 +65,14 @@ func (e *Engine) persist(ctx context.Context, what string, attempt func(context.
 
 // call runs the user's code with a deadline. One that ran into it still counts as stuck.
 func (e *Engine) call(ctx context.Context, fn func(context.Context) error) error {
+	return e.callAfter(ctx, false, fn)
+}
+
+// callAfter is call, except that an answer does not end a stall if stuck is set.
+func (e *Engine) callAfter(ctx context.Context, stuck bool, fn func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	e.setBusy(true)
-	defer func() { e.setBusy(ctx.Err() != nil) }()
+	defer func() { e.setBusy(stuck || ctx.Err() != nil) }()
 	return Recovering(e.Log, fn)(ctx)
 }

@@ -35,6 +35,8 @@ type Totals struct {
 	Batches, Rows, DeadLetters, Conflicts, SinkErrors int64
 	SinkTime                                          time.Duration
 	Watermark                                         time.Time
+
+	Failing error // the sink's last error, while that batch is being retried
 }
 
 // Engine writes one batch at a time.

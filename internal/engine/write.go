@@ -77,6 +77,7 @@ func (e *Engine) assemble(blocks []*generator.Block, watermark time.Time) (batch
 }
 
 func (e *Engine) deliver(ctx context.Context, batch *microbatch.Batch, blocks []*generator.Block) error {
+	defer e.count(func(t *Totals) { t.Failing = nil })
 	return e.persist(ctx, "the sink", func(ctx context.Context) error {
 		if !slices.ContainsFunc(blocks, func(b *generator.Block) bool { return !dropped(b) }) {
 			return retry.Permanent(errOrphaned)
@@ -93,6 +94,7 @@ func (e *Engine) deliver(ctx context.Context, batch *microbatch.Batch, blocks []
 			t.SinkTime += time.Since(began)
 			if err != nil && !conflict {
 				t.SinkErrors++
+				t.Failing = err
 			}
 		})
 		return err
@@ -113,7 +115,8 @@ func (e *Engine) commit(ctx context.Context, batch *microbatch.Batch) error {
 		query.Shards = append(query.Shards, r.Shard)
 	}
 	var state microbatch.State
-	asked := e.call(ctx, func(ctx context.Context) (err error) {
+	// A sink that answers questions is still stuck if its commits time out.
+	asked := e.callAfter(ctx, e.Stuck() > 0, func(ctx context.Context) (err error) {
 		state, err = e.ExactlyOnce.State(ctx, query)
 		return err
 	})

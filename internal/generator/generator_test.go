@@ -380,6 +380,31 @@ func TestWatermark(t *testing.T) {
 	expect(g, "an idle shard does not count", 40)
 	mustAdd(t, a, pageOf(120, "999999"))
 	expect(g, "an event from the future counts as of its arrival", 120)
+
+	g = newGenerator(t, Config{Decoder: words{}, EventTime: "ts"})
+	a, b = g.Open("a", false), g.Open("b", false)
+	mustAdd(t, a, pageOf(100, "90"))
+	last := idleAt(10, 10)
+	last.CaughtUp = false
+	b.Start(last.Progress)
+	mustAdd(t, b, last)
+	if err := b.End(false); err != nil {
+		t.Fatal(err)
+	}
+	expect(g, "a shard that has ended is not idle: its children have rows", -1)
+
+	g = newGenerator(t, Config{})
+	a = g.Open("a", false)
+	mustAdd(t, a, pageOf(50, "x"))
+	b = g.Open("b", false)
+	mustAdd(t, b, pageOf(10, "x"))
+	expect(g, "before a conflict", 10)
+	mustAdd(t, b, pageOf(40, "x"))
+	b.Drop()
+	expect(g, "dropped rows do not count", 10)
+	b.Start(pageOf(10, "x").Progress)
+	mustAdd(t, b, pageOf(20, "x"))
+	expect(g, "nor do they once the shard is read again", 20)
 }
 
 func TestEventTimeMustBeATimestampColumn(t *testing.T) {

@@ -73,6 +73,7 @@ func (l *Lane) Start(from shard.Progress) {
 	l.g.mu.Lock()
 	defer l.g.mu.Unlock()
 	l.status = Status{Added: from, Durable: from}
+	l.clock, l.atTip = l.cutClock, false // blocks that were dropped do not count
 }
 
 // Add decodes a page. After an error the records up to Status().Added are in the lane, whole, and the
@@ -95,18 +96,19 @@ func (l *Lane) Add(ctx context.Context, page *shard.Page) error {
 	}
 	return l.update(func() {
 		l.gap = l.gap || page.Gap && page.Len() == 0
-		l.added, l.atTip = page.Progress, page.Lag == 0
+		l.added, l.atTip = page.Progress, page.CaughtUp || page.Len() > 0 && page.Lag == 0
 		if l.open != nil && (time.Since(l.open.opened) >= l.g.blockAge || l.open.size() >= int64(l.g.runSize/4)) {
 			l.seal(false)
 		}
 	})
 }
 
-// End closes the lane's last range with the shard's end.
+// End closes the lane's last range with the shard's end. The lane is then not idle: it stands for its
+// children.
 func (l *Lane) End(gap bool) error {
 	return l.update(func() {
 		l.gap = l.gap || gap
-		l.added.Position = shard.End()
+		l.added.Position, l.atTip = shard.End(), false
 	})
 }
 
@@ -271,12 +273,17 @@ func (l *Lane) drop(cause error) {
 	signal(l.changed)
 }
 
-// Close drops the lane for good, and frees its memory.
-func (l *Lane) Close() {
+// Free drops the lane and frees its memory. It still holds the watermark back.
+func (l *Lane) Free() {
 	l.Drop()
 	l.work.Lock()
 	defer l.work.Unlock()
 	l.discard()
+}
+
+// Close frees the lane, and lets the watermark go on without it.
+func (l *Lane) Close() {
+	l.Free()
 	l.g.mu.Lock()
 	defer l.g.mu.Unlock()
 	l.g.lanes = slices.DeleteFunc(l.g.lanes, func(other *Lane) bool { return other == l })
