@@ -166,9 +166,6 @@ func (c *Coordinator) Bind(ctx context.Context, origin shard.Origin) (shard.Orig
 // Seed makes the rows that are absent from a sink's positions. Finished shards that are no longer
 // listed get none. It is safe to repeat, and beside other workers.
 func (c *Coordinator) Seed(ctx context.Context, positions map[string]shard.Progress, listed []shard.Shard) error {
-	if len(positions) == 0 {
-		return nil
-	}
 	s, err := c.scanPatiently(ctx)
 	if err != nil {
 		return err
@@ -177,7 +174,7 @@ func (c *Coordinator) Seed(ctx context.Context, positions map[string]shard.Progr
 		return err
 	}
 	var jobs []func() error
-	for id, row := range seedRows(s.origin.Generation, positions, listed) {
+	for id, row := range seedRows(s, positions, listed) {
 		if s.leases[id] == nil && !s.origin.Retired.has(id) {
 			jobs = append(jobs, func() error {
 				_, err := putPatiently(ctx, c.client, shardPrefix+id, s.token(id), row)
@@ -188,8 +185,8 @@ func (c *Coordinator) Seed(ctx context.Context, positions map[string]shard.Progr
 	return eachUntilError(cap(c.writes), jobs)
 }
 
-func seedRows(generation string, positions map[string]shard.Progress, listed []shard.Shard) map[string]leaseRow {
-	known := make(map[string]shard.Shard, len(listed))
+func seedRows(s snapshot, positions map[string]shard.Progress, listed []shard.Shard) map[string]leaseRow {
+	generation, known := s.origin.Generation, make(map[string]shard.Shard, len(listed))
 	for _, sh := range listed {
 		known[sh.ID] = sh
 	}
@@ -209,6 +206,18 @@ func seedRows(generation string, positions map[string]shard.Progress, listed []s
 		}
 		if !since.IsZero() && !rows[sh.ID].begun() {
 			rows[sh.ID] = newLeaseRow(generation, sh, since)
+		}
+	}
+	// A parent that was open at the start or born later, and is unknown to the sink, expired unread.
+	// With a row it is taken, and its reader reports the gap.
+	for _, sh := range listed {
+		if s.origin.NewestShard == "" || s.leases[sh.ID] != nil || rows[sh.ID].begun() {
+			continue
+		}
+		for _, id := range sh.Parents {
+			if known[id].ID == "" && positions[id].Position.IsStart() && compareIDs(id, s.origin.NewestShard) >= 0 {
+				rows[id] = newLeaseRow(generation, shard.Shard{ID: id}, s.origin.Resolved)
+			}
 		}
 	}
 	return rows

@@ -216,3 +216,22 @@ func TestSeedRebuildsAbsentRows(t *testing.T) {
 		}
 	})
 }
+
+// The store is lost, and while no worker ran a shard was born, was split and expired.
+func TestSeedFindsAParentThatExpiredUnread(t *testing.T) {
+	sink := map[string]shard.Progress{sid(1): {Position: shard.End(), ReadThrough: noon.Add(-72 * time.Hour)}}
+	listed := []shard.Shard{open(3, 0), open(6, 5)}
+	inFleet(t, listed, func(f *fleet) {
+		f.origin.NewestShard = sid(3) // so 0 may have expired before the start, and 5 cannot have
+		w := f.join()
+		must(f, w.Seed(w.ctx, sink, listed))
+		w.takes(3, 5) // the reader of 5 reports the gap
+	})
+	// A child that has a row was judged when the store was whole.
+	inFleet(t, listed, func(f *fleet) {
+		w := f.join()
+		w.takes(3, 6)
+		must(f, w.Seed(w.ctx, sink, listed))
+		w.takes()
+	})
+}

@@ -122,6 +122,8 @@ func (l *lineage) floor(n *node, now time.Time) time.Time {
 		return floor
 	case n.row != nil && !n.row.Since.IsZero():
 		return n.row.Since
+	case compareIDs(n.ID, l.origin.NewestShard) <= 0 && !l.origin.Resolved.IsZero():
+		return l.origin.Resolved // the store may have been rebuilt long after
 	}
 	return now
 }

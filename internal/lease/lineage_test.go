@@ -196,6 +196,16 @@ func TestChildOfAnEmptyParentKeepsItsGapFloor(t *testing.T) {
 	}
 }
 
+// A sink holds no position for a shard that was idle, so a rebuilt store has only the origin to go by.
+func TestShardWithNoRowHasTheStartAsItsGapFloor(t *testing.T) {
+	inFleet(t, flat(1), func(f *fleet) {
+		f.editView(func(v *View) { v.Now = noon.Add(48 * time.Hour) })
+		if since := f.join().takes(0)[0].Since(); !since.Equal(testOrigin.Resolved) {
+			f.Errorf("the gap floor is %s, want %s", since, testOrigin.Resolved)
+		}
+	})
+}
+
 func TestFinishedRowsAreDeletedAndNeverComeBack(t *testing.T) {
 	all := []shard.Shard{closed(0), closed(1, 0), open(2, 1)}
 	inFleet(t, all, func(f *fleet) {
