@@ -132,8 +132,6 @@ func (c Config) withDefaults() Config {
 }
 
 // validate returns an error that starts with the name of the first field at fault.
-//
-//nolint:staticcheck // The capitals are those of field names.
 func (c Config) validate() error {
 	switch {
 	case c.Kinesis == nil:

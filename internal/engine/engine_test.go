@@ -51,10 +51,10 @@ func TestIntervalDoesNotDrift(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		var cuts []int64
-		took := []time.Duration{300, 700, 2500, 100, 300, 300}
+		took := []int{300, 700, 2500, 100, 300, 300}
 		err := run(t, Config{Sink: microbatch.SinkFunc(func(context.Context, *microbatch.Batch) error {
 			cuts = append(cuts, time.Since(began).Milliseconds())
-			time.Sleep(took[len(cuts)-1] * time.Millisecond)
+			time.Sleep(time.Duration(took[len(cuts)-1]) * time.Millisecond)
 			return nil
 		})}, 7500*time.Millisecond)
 		// The ticks that a slow write misses make one late batch, and then the beat goes on.

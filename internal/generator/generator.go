@@ -54,7 +54,7 @@ type Generator struct {
 func New(c Config) (*Generator, error) {
 	schema, err := blockgen.RowSchema(c.Decoder)
 	if err != nil {
-		return nil, fmt.Errorf("Decoder: %w", err) //nolint:staticcheck // a field's name
+		return nil, fmt.Errorf("Decoder: %w", err)
 	}
 	eventTime, err := eventTimeColumn(schema, c.EventTime)
 	if err != nil {
