@@ -53,7 +53,7 @@ func (j *job) addFlags(cmd *cobra.Command) {
 	flags.IntVar(&r.MaxRecordsPerSecond, "max-records-per-second", 0, "cap this worker's intake at `N` (default: no cap)")
 	durationFlag(flags, &r.PollInterval, "poll-interval", "", "the pause on a shard that is caught up (default: the batch interval, within 200ms to 1s)")
 	flags.StringVar(&r.FanOut, "fan-out", "", "read by enhanced fan-out as this `CONSUMER`, registered if absent (default: polling)")
-	flags.BoolVar(&r.FilterHashRange, "filter-hash-range", false, "drop KPL aggregates that hold a key outside their shard's range, as KCL does")
+	flags.BoolVar(&r.FilterHashRange, "filter-hash-range", false, "drop the parts of a KPL aggregate whose keys are outside its shard's range")
 
 	flags.StringVar(&r.Worker, "worker", "", "this worker's `NAME` in logs and in status (default: the host name)")
 	durationFlag(flags, &r.LeaseDuration, "lease-duration", "10s", "how long a silent worker keeps its shards")
