@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
+  build-tags: [duckdb_arrow] # the DuckDB example's real files
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -135,3 +135,32 @@ func TestStoreAheadOfTheSink(t *testing.T) {
 	}
 	r.must(r.run(r.exactlyOnce, caughtUp))
 }
+
+func TestLostStoreHidesNoGap(t *testing.T) {
+	r := newRig(t, kinesistest.Config{})
+	r.put(10)
+	a, b, err := r.server.Split(shard0)
+	r.must(err)
+	r.finish(r.exactlyOnce)
+	r.put(10)
+	_, err = r.server.Merge(a, b)
+	r.must(err)
+	r.server.Advance(25 * time.Hour)
+	r.put(10)
+	r.store = &faultyStore{Store: memory.New()}
+	expectError[*shard.GapError](r, r.run(r.exactlyOnce, caughtUp), "--on-gap continue")
+	r.must(r.run(r.exactlyOnce, caughtUp, func(c *receiver.Config) { c.AcceptGaps = true }))
+	r.expectRows(20)
+	r.store = &faultyStore{Store: memory.New()}
+	r.must(r.run(r.exactlyOnce, caughtUp))
+}
+
+func TestLostStoreHidesNoGapOfAShardWithNoPosition(t *testing.T) {
+	r := newRig(t, kinesistest.Config{})
+	r.finish(r.exactlyOnce)
+	r.put(10)
+	r.server.Advance(25 * time.Hour)
+	r.put(10)
+	r.store = &faultyStore{Store: memory.New()}
+	expectError[*shard.GapError](r, r.run(r.exactlyOnce, caughtUp), "--on-gap continue")
+}
