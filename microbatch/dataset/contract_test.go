@@ -3,7 +3,6 @@ package dataset
 import (
 	"testing"
 
-	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/microbatch"
 	"github.com/weir/weir/microbatch/dataset/internal/storage"
 	"github.com/weir/weir/microbatch/sinktest"
@@ -24,7 +23,7 @@ func TestContractOnDisk(t *testing.T) { runContract(t, newDisk) }
 
 func TestContractOnS3(t *testing.T) {
 	t.Parallel()
-	server := testenv.MinIO(t)
+	server := sharedMinIO(t)
 	client, bucket := server.S3(), server.Bucket(t)
 	runContract(t, func(tb testing.TB) storage.Backend { return storage.NewS3(client, bucket, tb.Name()) })
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -98,6 +99,45 @@ func TestAWriterStopsWhenItsFolderIsRemoved(t *testing.T) {
 	check(t, os.RemoveAll(store.Locate("")))
 	wantPermanent(t, d.Commit(t.Context(), batch(span{"a", 1, 2})), "is missing")
 	wantRows(t, store)
+}
+
+// A new log would start every shard again, beside the rows that are there.
+func TestFilesWhoseLogIsGoneAreNotWrittenAgain(t *testing.T) {
+	for _, partitionBy := range []string{"none", "day(_arrival_time),_partition_key"} {
+		store := newDisk(t)
+		commit(t, bind(t, openWith(t, store, Config{PartitionBy: partitionBy})), span{"a", 0, 1})
+		own, aside := store.Locate(commitlog.OwnFolder), filepath.Join(t.TempDir(), "aside")
+		check(t, os.Rename(own, aside))
+		wantPermanent(t, openError(t, store, Config{}), filesOf(t, store, ".parquet")[0], "restore", "new folder")
+		check(t, os.Rename(aside, own))
+		commit(t, open(t, store), span{"a", 1, 2})
+		wantRows(t, store, span{"a", 0, 2})
+	}
+}
+
+func TestANewDatasetMayLieBesideOtherFilesAndRaceItsFirstWriter(t *testing.T) {
+	store := newMemory()
+	for _, name := range []string{"dt=1/mine.parquet", "other/" + commitlog.NewID() + "-0000.parquet"} {
+		check(t, store.Put(t.Context(), name, storage.Bytes("x")))
+	}
+	open(t, store)
+
+	store = newMemory()
+	h := &hooked{Backend: store}
+	h.on(is("Sample"), func(c call) error { commit(t, open(t, store), span{"a", 0, 1}); return c.run() })
+	if openWith(t, h, Config{}).Schema() == nil {
+		t.Fatal("the rival's commit was not seen")
+	}
+}
+
+// A rule that expires old objects leaves a log that seems to end before its first entry.
+func TestALogWithoutItsBeginningIsNotTakenForANewOne(t *testing.T) {
+	store := newMemory()
+	advance(t, open(t, store), "a", 0, 6)
+	for slot := range int64(5) {
+		remove.apply(t, store, entryName(slot+1))
+	}
+	wantPermanent(t, openError(t, store, Config{}), entryName(1), "is missing")
 }
 
 // advance makes commits without rows, each of one record of a shard.

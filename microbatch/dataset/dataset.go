@@ -50,7 +50,8 @@ var _ microbatch.ExactlyOnceSink = (*Dataset)(nil)
 var errClosed = retry.Permanent(errors.New("the dataset is closed"))
 
 // Open opens a dataset for writing, or starts one. It publishes what crashed writers had committed, and
-// fails if the storage cannot be written to. The context covers only the call.
+// fails if the storage cannot be written to, or holds weir's files without their log. The context covers
+// only the call.
 func Open(ctx context.Context, c Config) (*Dataset, error) {
 	reader, err := newReader(c.Storage, c.Logger)
 	if err != nil {

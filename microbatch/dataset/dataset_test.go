@@ -48,7 +48,7 @@ func TestDuckDBReadsWhatWasCommitted(t *testing.T) {
 		judge(t, dir)
 	})
 	t.Run("S3", func(t *testing.T) {
-		server := testenv.MinIO(t)
+		server := sharedMinIO(t)
 		bucket := server.Bucket(t)
 		land(t, S3(server.S3(), bucket, "out/"))
 		judge(t, server.Download(t, bucket, "out"))
@@ -259,6 +259,7 @@ func TestBadSettings(t *testing.T) {
 		"is a URL":              {Storage: Disk("s3://bucket/prefix")},
 		"client is nil":         {Storage: S3(nil, "bucket", "")},
 		"not a bucket's name":   {Storage: S3(struct{ S3Client }{}, "s3://bucket", "")},
+		"a shorter one":         {Storage: S3(struct{ S3Client }{}, "bucket", strings.Repeat("long/", 61))},
 		"needs a folder":        {Storage: Disk(file)},
 		"parquet":               {Storage: Disk(dir), FileFormat: "csv"},
 		"zstd":                  {Storage: Disk(dir), Compression: "rar"},

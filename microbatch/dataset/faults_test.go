@@ -12,31 +12,31 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 
-	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/microbatch"
 	"github.com/weir/weir/microbatch/dataset/internal/commitlog"
 	"github.com/weir/weir/microbatch/dataset/internal/storage"
 )
 
-// A newRig returns two views of one empty storage: a plain one, and one whose calls go through h.
-type newRig func(t *testing.T, h *hooked) (plain, faulty storage.Backend)
+// A newRig returns views of one empty storage: a plain one, one whose calls go through h, and a way to
+// look at what it holds now.
+type newRig func(t *testing.T, h *hooked) (plain, faulty storage.Backend, look func() storage.Backend)
 
 func TestEveryCallOfACommitMayFailOnDisk(t *testing.T) {
 	t.Parallel()
-	sweepFaults(t, func(t *testing.T, h *hooked) (plain, faulty storage.Backend) {
+	sweepFaults(t, func(t *testing.T, h *hooked) (plain, faulty storage.Backend, look func() storage.Backend) {
 		h.Backend = newDisk(t)
-		return h.Backend, h
+		return h.Backend, h, func() storage.Backend { return h.Backend }
 	})
 }
 
 func TestEveryCallOfACommitMayFailOnS3(t *testing.T) {
 	t.Parallel()
-	server := testenv.MinIO(t)
+	server := sharedMinIO(t)
 	client, bucket := server.S3(), server.Bucket(t)
 	var n atomic.Int32
-	sweepFaults(t, func(_ *testing.T, h *hooked) (plain, faulty storage.Backend) {
+	sweepFaults(t, func(t *testing.T, h *hooked) (plain, faulty storage.Backend, look func() storage.Backend) {
 		prefix := fmt.Sprint("case", n.Add(1))
-		return storage.NewS3(client, bucket, prefix), hookS3(server, bucket, prefix, h)
+		return storage.NewS3(client, bucket, prefix), hookS3(server, bucket, prefix, h), mirror(t, client, bucket, prefix)
 	})
 }
 
@@ -130,7 +130,7 @@ func (f *faultCase) hook(c call) error {
 // rival who takes its slot, dead letters, and a new column that calls for a snapshot.
 func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) {
 	h, otherHooks := &hooked{}, &hooked{}
-	plain, faulty := rig(t, h)
+	plain, faulty, look := rig(t, h)
 	otherHooks.Backend = plain
 	writer, other := openWith(t, faulty, Config{}), open(t, otherHooks)
 	otherHooks.on(is("Move"), fail)
@@ -158,11 +158,12 @@ func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) 
 	calls = maps.Clone(f.calls)
 
 	want := namesOf(true, all...)
-	if seen := visible(t, plain); isConflict(err) || err == nil && !slices.Equal(seen, want) {
+	now := look()
+	if seen := visible(t, now); isConflict(err) || err == nil && !slices.Equal(seen, want) {
 		t.Fatalf("Commit = %v, and a reader sees %v", err, seen)
 	}
 	if f.crash {
-		wantSound(t, plain)
+		wantSound(t, now)
 		writer = openWith(t, plain, Config{})
 	}
 	for try := 0; try == 0 || err != nil; try++ {
@@ -181,16 +182,18 @@ func runFault(t *testing.T, rig newRig, injected fault) (calls map[string]bool) 
 		}
 		err = writer.Commit(t.Context(), b)
 	}
-	if seen := visible(t, plain); !slices.Equal(seen, want) {
+	now = look()
+	if seen := visible(t, now); !slices.Equal(seen, want) {
 		t.Fatalf("after recovery a reader sees %v; want %v", seen, want)
 	}
-	if report := wantSound(t, plain); report.Rows != 3 || report.DeadLetters != 1 || report.Unpublished != 0 {
+	if report := wantSound(t, now); report.Rows != 3 || report.DeadLetters != 1 || report.Unpublished != 0 {
 		t.Fatalf("after recovery: %+v", report)
 	}
-	if (f.crash || f.late != nil) && len(list(t, plain, commitlog.StagingFolder)) > 0 {
+	if (f.crash || f.late != nil) && len(list(t, now, commitlog.StagingFolder)) > 0 {
 		openWith(t, plain, Config{}) // sweeps
+		now = look()
 	}
-	wantStaged(t, plain, 0)
+	wantStaged(t, now, 0)
 	return calls
 }
 

@@ -77,7 +77,11 @@ type Follower struct {
 	image  *commitlog.Image
 	next   int64
 	poll   time.Duration
+	sound  time.Time // when the log last showed that waiting is of use
 }
+
+// followerDoubt is how long a follower waits for an entry before it looks whether that was lost.
+const followerDoubt = time.Minute
 
 // Follow opens a dataset for reading. The error wraps ErrNotFound if there is none.
 func Follow(ctx context.Context, s Storage, c FollowConfig) (*Follower, error) {
@@ -97,7 +101,7 @@ func Follow(ctx context.Context, s Storage, c FollowConfig) (*Follower, error) {
 	case c.From > m.Slot+1:
 		return nil, fmt.Errorf("cannot follow %s from entry %d, since its log ends at %d: that number belongs to another dataset, or this one was restored", s, c.From, m.Slot)
 	}
-	return &Follower{reader: reader, image: m, next: cmp.Or(c.From, m.Slot+1), poll: cmp.Or(c.PollInterval, time.Second)}, nil
+	return &Follower{reader: reader, image: m, next: cmp.Or(c.From, m.Slot+1), poll: cmp.Or(c.PollInterval, time.Second), sound: time.Now()}, nil
 }
 
 // Image returns what the dataset held at Follow, or at the commit that Next last returned if that is later.
@@ -115,7 +119,8 @@ func (f *Follower) Image() Image {
 
 // Next waits for the next commit, and for its files to be at their names. If their writer has crashed,
 // that takes until any writer opens the dataset or takes over its shards. Files that have been removed
-// since they were published are still listed. After an error Next may be called again, and skips nothing.
+// since they were published are still listed. An entry that the log has lost is an error after a minute.
+// After an error Next may be called again, and skips nothing.
 func (f *Follower) Next(ctx context.Context) (Commit, error) {
 	e, err := f.entry(ctx)
 	if err != nil {
@@ -137,7 +142,7 @@ func (f *Follower) Next(ctx context.Context) (Commit, error) {
 	if err != nil {
 		return Commit{}, err
 	}
-	f.image, f.next = m, e.Slot+1
+	f.image, f.next, f.sound = m, e.Slot+1, time.Now()
 	return c, nil
 }
 
@@ -149,6 +154,12 @@ func (f *Follower) entry(ctx context.Context) (*commitlog.Entry, error) {
 		e, err := f.reader.Entry(ctx, f.next)
 		if !errors.Is(err, storage.ErrNotFound) {
 			return e, err
+		}
+		if time.Since(f.sound) >= followerDoubt {
+			if err := f.reader.CheckEnd(ctx, f.image); err != nil {
+				return nil, err
+			}
+			f.sound = time.Now()
 		}
 		if err := f.wait(ctx); err != nil {
 			return nil, err

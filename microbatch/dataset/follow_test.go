@@ -85,6 +85,31 @@ func TestAFollowerWaitsForTheEntryAndThenForItsFiles(t *testing.T) {
 	})
 }
 
+func TestAFollowerDoesNotWaitForAnEntryThatIsLost(t *testing.T) {
+	for _, lost := range [][]int64{{2}, {1, 2, 3}} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newMemory()
+			d := open(t, store)
+			f := must(Follow(t.Context(), readOnly(t, store), FollowConfig{}))(t)
+			advance(t, d, "a", 0, 2)
+			var undos []func()
+			for _, slot := range lost {
+				undos = append(undos, remove.apply(t, store, entryName(slot)))
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			_, err := f.Next(ctx)
+			wantError(t, err, entryName(lost[0]), "is missing")
+			for _, undo := range undos {
+				undo()
+			}
+			if c := must(f.Next(ctx))(t); c.Entry != 2 {
+				t.Fatalf("%+v", c)
+			}
+		})
+	}
+}
+
 func TestNoDatasetHere(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "mistyped")
 	wantNone := func() {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -29,7 +30,7 @@ type call struct {
 }
 
 func (c call) writes() bool {
-	return !slices.Contains([]string{"Read", "ReadAt", "Size", "List", "Sync", "ListUploads"}, c.op)
+	return !slices.Contains([]string{"Read", "ReadAt", "Size", "List", "Sample", "Sync", "ListUploads"}, c.op)
 }
 
 func (c call) isEntry() bool {
@@ -123,6 +124,47 @@ func (h *hooked) Size(ctx context.Context, name string) (size int64, err error) 
 func (h *hooked) List(ctx context.Context, folder string) (names []string, err error) {
 	err = h.do("List", folder, func() (err error) { names, err = h.Backend.List(ctx, folder); return err })
 	return names, err
+}
+
+func (h *hooked) Sample(ctx context.Context, enter func(string) bool) (names []string, err error) {
+	err = h.do("Sample", "", func() (err error) { names, err = h.Backend.Sample(ctx, enter); return err })
+	return names, err
+}
+
+// minio is one server for all tests, each with a bucket of its own. TestMain stops it.
+var minio struct {
+	sync.Mutex
+	server *testenv.Server
+}
+
+func sharedMinIO(t *testing.T) *testenv.Server {
+	minio.Lock()
+	defer minio.Unlock()
+	if minio.server == nil {
+		server, err := testenv.Start(testenv.KindMinIO)
+		if err != nil {
+			return testenv.MinIO(t) // it knows whether to skip or to fail
+		}
+		minio.server = server
+	}
+	return minio.server
+}
+
+// mirror copies what is under a prefix to memory, for checks that read each file many times. It lists
+// afresh each time, and fetches only the objects whose ETag it has not seen.
+func mirror(t *testing.T, client *s3.Client, bucket, prefix string) func() storage.Backend {
+	store, byETag := storage.NewS3(client, bucket, prefix), map[string][]byte{}
+	return func() storage.Backend {
+		copied := newMemory()
+		for _, object := range must(client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &bucket, Prefix: aws.String(prefix + "/")}))(t).Contents {
+			name := strings.TrimPrefix(*object.Key, prefix+"/")
+			if byETag[*object.ETag] == nil {
+				byETag[*object.ETag] = must(store.Read(t.Context(), name))(t)
+			}
+			copied.files[name] = byETag[*object.ETag]
+		}
+		return copied
+	}
 }
 
 // hookS3 returns a back end whose HTTP requests go through h, with no retries to hide a fault. So the
@@ -257,6 +299,10 @@ func (m *memoryStore) List(_ context.Context, folder string) ([]string, error) {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(m.files)), func(name string) bool {
 		return folder != "" && !strings.HasPrefix(name, folder+"/")
 	}), nil
+}
+
+func (m *memoryStore) Sample(ctx context.Context, _ func(string) bool) ([]string, error) {
+	return m.List(ctx, "")
 }
 
 func (m *memoryStore) Sync(context.Context, string) error { return nil }

@@ -38,6 +38,10 @@ func Disk(dir string) Storage {
 	return p
 }
 
+// maxPrefix leaves a key of 1,024 bytes room for the longest path. A file with a longer key could be
+// committed but never published.
+const maxPrefix = 300
+
 // S3 is a prefix of a bucket that exists, with or without a last slash. The store must honour
 // If-None-Match; Open refuses one that does not.
 func S3(client S3Client, bucket, prefix string) Storage {
@@ -46,6 +50,8 @@ func S3(client S3Client, bucket, prefix string) Storage {
 		p.err = errors.New("the dataset's S3 client is nil: pass s3.NewFromConfig(cfg)")
 	} else if bucket == "" || strings.Contains(bucket, "/") && !strings.HasPrefix(bucket, "arn:") {
 		p.err = fmt.Errorf("%q is not a bucket's name: give the name alone, and the prefix apart", bucket)
+	} else if n := len(strings.Trim(prefix, "/")); n > maxPrefix {
+		p.err = fmt.Errorf("the dataset's prefix has %d bytes, and over %d leave a key too little room for partitions: use a shorter one", n, maxPrefix)
 	}
 	return p
 }

@@ -31,9 +31,19 @@ import (
 	"github.com/weir/weir/shard"
 )
 
+type thenStopMinIO struct{ *testing.M }
+
+func (m thenStopMinIO) Run() int {
+	code := m.M.Run()
+	if minio.server != nil {
+		minio.server.Close()
+	}
+	return code
+}
+
 func TestMain(m *testing.M) {
 	bufpool.Poison()
-	goleak.VerifyTestMain(m,
+	goleak.VerifyTestMain(thenStopMinIO{m},
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"))
 }
 

@@ -98,6 +98,7 @@ type verifier struct {
 	strangers map[string]bool // data files that no entry has listed so far
 	snapshots map[int64]bool
 	staged    []listedFile // found only under their staged names
+	unread    bool         // an entry is missing or unreadable, so its files look like strangers
 }
 
 func (v *verifier) fault(name string, entry int64, problem string) {
@@ -160,7 +161,7 @@ func (v *verifier) skipHole(first int64) int64 {
 		problem = fmt.Sprintf("entries %d to %d are missing", first, next-1)
 	}
 	v.fault(commitlog.SlotName(commitlog.LogFolder, first), first, problem)
-	v.image, v.report.Entries = nil, next-1
+	v.image, v.report.Entries, v.unread = nil, next-1, true
 	return next
 }
 
@@ -179,7 +180,7 @@ func (v *verifier) checkEntry(ctx context.Context, slot int64, e *commitlog.Entr
 	}
 	if damage, ok := errors.AsType[*commitlog.DamageError](err); ok {
 		v.fault(commitlog.SlotName(commitlog.LogFolder, slot), slot, "the entry is damaged: "+damage.Err.Error())
-		v.image, err = nil, nil
+		v.image, v.unread, err = nil, v.unread || e == nil, nil
 	}
 	if err != nil || !v.snapshots[slot] {
 		return err
@@ -208,8 +209,12 @@ func (v *verifier) conclude(ctx context.Context) error {
 	if err := v.checkStaged(ctx); err != nil {
 		return err
 	}
+	problem := "no entry lists this file, but queries will count its rows: move it out"
+	if v.unread {
+		problem = "no readable entry lists this file: keep it until the log is restored, since it may belong to a damaged or missing entry"
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.strangers)) {
-		v.fault(name, 0, "no readable entry lists this file, but queries will count its rows")
+		v.fault(name, 0, problem)
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func TestVerifyNamesEachFault(t *testing.T) {
 		}
 	}
 	wantFaults()
-	const stranger = "no readable entry lists"
+	const stranger, orphan = "move it out", "keep it"
 	for _, c := range []struct {
 		name  string
 		spoil edit
@@ -57,8 +57,8 @@ func TestVerifyNamesEachFault(t *testing.T) {
 		{entryName(3), rewrite(`"rows":2`, `"rows":3`), []string{data[1], "has 2 rows, and the log says 3"}},
 		{entryName(3), rewrite(`"rows":1`, `"rows":3`), []string{letters[1], "has 1 rows, and the log says 3"}},
 		{entryName(3), rewrite(`"to":"4/0"`, `"to":"3/0"`), []string{entryName(4), "starts at 4/0, but the one before ended at 3/0"}},
-		{entryName(3), truncate, []string{entryName(3), "checksum", data[1], stranger, letters[1], stranger}},
-		{entryName(3), remove, []string{entryName(3), "missing", data[1], stranger, letters[1], stranger}},
+		{entryName(3), truncate, []string{entryName(3), "checksum", data[1], orphan, letters[1], orphan}},
+		{entryName(3), remove, []string{entryName(3), "missing", data[1], orphan, letters[1], orphan}},
 		{entryName(1), remove, []string{entryName(1), "missing"}},
 		{snapshot, truncate, []string{snapshot, "damaged"}},
 		{snapshot, rewrite(`"position":"2/0"`, `"position":"1/0"`), []string{snapshot, "disagrees"}},

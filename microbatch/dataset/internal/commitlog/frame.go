@@ -28,7 +28,7 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("%s is damaged (%v): restore it from a backup or an earlier version of the object, and do not delete it; `weir verify` lists all faults", e.Location, e.Err)
+	return fmt.Sprintf("%s is damaged (%v): restore it from a backup or an earlier version of the object, and do not delete it; without one, replay the stream into a new folder. `weir verify` lists all faults", e.Location, e.Err)
 }
 
 // NewerError means that a later release has written to the dataset.

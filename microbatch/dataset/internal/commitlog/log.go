@@ -54,6 +54,9 @@ func (t turn) give() { <-t }
 // that the storage can decide between writers, and finishes what crashed ones left.
 func Open(ctx context.Context, r Reader, accept func(*Image) error) (*Log, error) {
 	found, err := r.load(ctx)
+	if err == nil && found.head.Slot == 0 {
+		found, err = r.unlessOrphaned(ctx, found)
+	}
 	if err == nil {
 		err = accept(found.head)
 	}
@@ -72,6 +75,21 @@ func Open(ctx context.Context, r Reader, accept func(*Image) error) (*Log, error
 	l.save(ctx, found.head)
 	l.sweep(ctx, found.head)
 	return l, nil
+}
+
+// unlessOrphaned refuses an empty log beside published files, whose records a new log would take again.
+func (r Reader) unlessOrphaned(ctx context.Context, found loaded) (loaded, error) {
+	names, err := r.Store.Sample(ctx, isDataFolder)
+	i := slices.IndexFunc(names, publishedName.MatchString)
+	if err != nil || i < 0 {
+		return found, err
+	}
+	// Another writer may have started the dataset just now.
+	if found, err = r.load(ctx); err == nil && found.head.Slot == 0 {
+		err = retry.Permanent(fmt.Errorf("%s holds files that weir wrote, such as %s, but no commit log, so their records would land twice: restore %s, or move the files out, or use a new folder",
+			r.Store.Locate(""), names[i], OwnFolder))
+	}
+	return found, err
 }
 
 // probe creates one file until it is told that it exists. The file stays, so later it takes one call.
@@ -185,18 +203,6 @@ func (l *Log) append(ctx context.Context, c *Commit, decide func(*Image) (*Entry
 		}
 	}
 	return nil, err
-}
-
-// confirm tells a quiet log from one that was removed or rolled back under this writer.
-func (l *Log) confirm(ctx context.Context, m *Image) error {
-	if m.Slot == 0 {
-		return nil
-	}
-	_, err := l.Store.Size(ctx, SlotName(LogFolder, m.Slot))
-	if errors.Is(err, storage.ErrNotFound) {
-		return damaged(l.locate(m.Slot), errMissing)
-	}
-	return err
 }
 
 // superseded returns the shards whose last entry will no longer be that after e.

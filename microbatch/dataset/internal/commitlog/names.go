@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +32,11 @@ func NewID() string {
 	now := time.Now().UTC()
 	return fmt.Sprintf("%s%06dZ-%x", now.Format("20060102T150405"), now.Nanosecond()/1000, random)
 }
+
+// publishedName matches the path of a file that weir has published.
+var publishedName = regexp.MustCompile(`^(` + DeadLetterFolder + `/|([^/=]+=[^/]*/)*)\d{8}T\d{12}Z-[0-9a-f]{16}-\d{4,}\.(parquet|arrow|jsonl)$`)
+
+func isDataFolder(name string) bool { return name == DeadLetterFolder || strings.Contains(name, "=") }
 
 // SlotName returns the name of an entry in LogFolder, or of its snapshot in SnapshotFolder.
 func SlotName(folder string, slot int64) string { return fmt.Sprintf("%s/%020d.json", folder, slot) }

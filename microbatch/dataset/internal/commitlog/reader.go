@@ -105,31 +105,71 @@ func (r Reader) load(ctx context.Context) (l loaded, err error) {
 		return l, err
 	}
 	l.overdue = l.head.due > base.Slot
-	l.head, err = r.pastHoles(ctx, l.head)
+	beyond := r.probeBeyond
+	if base.Slot == 0 {
+		beyond = r.listBeyond // the whole log was read anyway
+	}
+	l.head, err = r.pastHoles(ctx, l.head, beyond)
 	return l, err
 }
 
-// pastHoles makes sure that the first free slot is the log's end, and not a lost entry that a writer
-// would replace. A listing would grow with the log, so it looks at a fixed number of later slots.
-func (r Reader) pastHoles(ctx context.Context, m *Image) (*Image, error) {
-	steps := []int64{2, 3, 4, 8, 16, 32, 64, 256}
-	taken := make([]bool, len(steps))
-	if err := storage.Each(ctx, len(steps), storage.Width, func(i int) error {
-		_, err := r.Store.Size(ctx, SlotName(LogFolder, m.Slot+steps[i]))
-		if taken[i] = err == nil; errors.Is(err, storage.ErrNotFound) {
-			return nil
-		}
-		return err
-	}); err != nil {
-		return nil, err
+// CheckEnd fails if the entry after m will never come, because the log has lost it or m's own.
+func (r Reader) CheckEnd(ctx context.Context, m *Image) error {
+	err := r.confirm(ctx, m)
+	if err == nil {
+		_, err = r.pastHoles(ctx, m, r.probeBeyond)
 	}
-	i := slices.Index(taken, true)
-	if i < 0 {
-		return m, nil
+	return err
+}
+
+// confirm tells a quiet log from one that was removed or rolled back since m was read.
+func (r Reader) confirm(ctx context.Context, m *Image) error {
+	if m.Slot == 0 {
+		return nil
+	}
+	_, err := r.Store.Size(ctx, SlotName(LogFolder, m.Slot))
+	if errors.Is(err, storage.ErrNotFound) {
+		return damaged(r.locate(m.Slot), errMissing)
+	}
+	return err
+}
+
+// pastHoles makes sure that the first free slot is the log's end, and not a lost entry that a writer
+// would replace. beyond returns a slot after the given one that is taken, or zero.
+func (r Reader) pastHoles(ctx context.Context, m *Image, beyond func(context.Context, int64) (int64, error)) (*Image, error) {
+	taken, err := beyond(ctx, m.Slot)
+	if err != nil || taken == 0 {
+		return m, err
 	}
 	head, err := r.replay(ctx, m, 2) // live writers may have got there since
-	if err == nil && head.Slot < m.Slot+steps[i] {
+	if err == nil && head.Slot < taken {
 		return nil, damaged(r.locate(head.Slot+1), errMissing)
 	}
 	return head, err
+}
+
+func (r Reader) listBeyond(ctx context.Context, head int64) (taken int64, err error) {
+	names, err := r.Store.List(ctx, LogFolder)
+	for _, name := range names {
+		if slot, ok := ParseSlot(LogFolder, name); ok && slot > head {
+			taken = max(taken, slot)
+		}
+	}
+	return taken, err
+}
+
+// probeBeyond looks at a fixed number of later slots, since a listing would grow with the log.
+func (r Reader) probeBeyond(ctx context.Context, head int64) (int64, error) {
+	steps := []int64{2, 3, 4, 8, 16, 32, 64, 256}
+	taken := make([]int64, len(steps))
+	err := storage.Each(ctx, len(steps), storage.Width, func(i int) error {
+		_, err := r.Store.Size(ctx, SlotName(LogFolder, head+steps[i]))
+		if err == nil {
+			taken[i] = head + steps[i]
+		} else if !errors.Is(err, storage.ErrNotFound) {
+			return err
+		}
+		return nil
+	})
+	return slices.Max(taken), err
 }

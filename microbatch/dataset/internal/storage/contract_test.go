@@ -153,6 +153,10 @@ func listFolders(t *testing.T, b Backend) {
 	}
 	wantList(t, b, "", all...)
 	wantList(t, b, "a", all[:2]...)
+	sample, err := b.Sample(t.Context(), func(string) bool { return true })
+	if slices.Sort(sample); err != nil || !slices.Equal(sample, all) {
+		t.Fatalf("Sample = %q, %v", sample, err)
+	}
 }
 
 func cancelled(t *testing.T, b Backend) {

@@ -157,6 +157,33 @@ func (d *Disk) List(ctx context.Context, folder string) ([]string, error) {
 	return names, nil
 }
 
+// Sample implements Backend. It goes down before it goes across, and passes over what it cannot read.
+func (d *Disk) Sample(ctx context.Context, enter func(string) bool) ([]string, error) {
+	var names []string
+	left := sampleSize
+	var visit func(folder string)
+	visit = func(folder string) {
+		f, err := os.Open(d.Locate(folder))
+		if err != nil {
+			return
+		}
+		entries, _ := f.ReadDir(sampleSize)
+		_ = f.Close()
+		for _, e := range entries {
+			if left--; left < 0 {
+				return
+			}
+			if name := path.Join(folder, e.Name()); !e.IsDir() {
+				names = append(names, name)
+			} else if enter(e.Name()) {
+				visit(name)
+			}
+		}
+	}
+	err := d.call(ctx, func() error { visit(""); return nil })
+	return names, err
+}
+
 // Sync implements Backend.
 func (d *Disk) Sync(ctx context.Context, folder string) error {
 	return d.call(ctx, func() error { return d.syncOwn(folder) })

@@ -79,3 +79,16 @@ func TestDiskTidiesOnlyOldTemporaryFiles(t *testing.T) {
 	check(t, d.Tidy(t.Context()))
 	wantList(t, d, "", "_weir/staging/old", tempFolder+"/new")
 }
+
+func TestDiskSampleIsBoundedAndEntersOnlyWhereItMay(t *testing.T) {
+	d := NewDisk(t.TempDir())
+	check(t, d.Put(t.Context(), "many/0", Bytes("x")))
+	for i := range sampleSize {
+		check(t, os.Link(d.Locate("many/0"), d.Locate(fmt.Sprint("many/", i+1))))
+	}
+	for enter, want := range map[bool]int{false: 0, true: sampleSize - 1} {
+		if names, err := d.Sample(t.Context(), func(string) bool { return enter }); err != nil || len(names) != want {
+			t.Errorf("%d names, %v; want %d", len(names), err, want)
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -164,6 +165,16 @@ func (s *S3) Size(ctx context.Context, name string) (size int64, err error) {
 
 // List implements Backend.
 func (s *S3) List(ctx context.Context, folder string) ([]string, error) {
+	return s.list(ctx, folder, math.MaxInt)
+}
+
+// Sample implements Backend.
+func (s *S3) Sample(ctx context.Context, _ func(string) bool) ([]string, error) {
+	return s.list(ctx, "", sampleSize)
+}
+
+// list reads pages until it has seen limit keys.
+func (s *S3) list(ctx context.Context, folder string, limit int) ([]string, error) {
 	if folder != "" {
 		folder += "/"
 	}
@@ -184,7 +195,7 @@ func (s *S3) List(ctx context.Context, folder string) ([]string, error) {
 				names = append(names, strings.TrimPrefix(key, s.prefix))
 			}
 		}
-		if !*page.IsTruncated {
+		if limit -= len(page.Contents); limit <= 0 || !*page.IsTruncated {
 			return names, nil
 		}
 		token = page.NextContinuationToken

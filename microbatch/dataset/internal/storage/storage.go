@@ -43,6 +43,9 @@ type Backend interface {
 	// List returns the names of the files under a folder ("" for the root) at any depth, in any order.
 	// It has every file that existed from the start of the call to its end.
 	List(ctx context.Context, folder string) ([]string, error)
+	// Sample returns the names of some files under the root, at a bounded cost however many there are.
+	// It need not look into a folder whose own name enter refuses.
+	Sample(ctx context.Context, enter func(folder string) bool) ([]string, error)
 	// Sync makes durable what has been seen of a folder, whoever changed it.
 	Sync(ctx context.Context, folder string) error
 
@@ -78,6 +81,9 @@ func (b Bytes) Size() int64 { return int64(len(b)) }
 
 // CRC32C returns the checksum of b.
 func (b Bytes) CRC32C() uint32 { return crc32.Checksum(b, Castagnoli) }
+
+// sampleSize is how many names Sample looks at: one page of an S3 listing.
+const sampleSize = 1000
 
 // Width is the usual bound on calls in flight, and so on open files and connections.
 const Width = 16
