@@ -153,6 +153,8 @@ func TestPayloadTable(t *testing.T) {
 		gives("{\r\n  \"s\" : \"x\",\r\n  \"id\" : 1\r\n}", "0.0 id=1 s=x"),
 		gives(one+"\n{\"id\":oops}\n"+three, "0.0 id=1", "0.1 !invalid JSON", "0.2 id=3"),
 		gives(one+"\n{\"id\":2,\"o\":\n"+three, "0.0 id=1", "0.1 !invalid JSON", "0.2 id=3"),
+		gives(one+`{"s":"cut`+three, "0.0 id=1", "0.1 !invalid JSON, cut short", "0.2 id=3"),
+		gives(gzipPayload(one)+"\n", "0.0 id=1"),
 		gives(`{"ID":1}`, "0.0 id=1"),
 		gives(`{"id":1,"ID":2}`, `0.0 id=1 _rescued={"ID":2}`),
 		gives(`{"id":"x","id":2}`, "0.0 id=2"),
@@ -195,8 +197,8 @@ func TestPayloadTable(t *testing.T) {
 	l.check(t, row+", '_rescued=' || _rescued::varchar)")
 
 	got := testenv.DuckDB(t, "select data_base64 from "+l.deadLetters()+" where reason like 'invalid JSON%' order by sequence_number")
-	for i, want := range []string{`{"id":oops}`, `{"id":2,"o":`} {
-		if len(got) != 2 || got[i][0] != base64.StdEncoding.EncodeToString([]byte(want)) {
+	for i, want := range []string{`{"id":oops}`, `{"id":2,"o":`, `{"s":"cut`} {
+		if len(got) != 3 || got[i][0] != base64.StdEncoding.EncodeToString([]byte(want)) {
 			t.Errorf("the dead letters hold %q, want %s", got, want)
 		}
 	}

@@ -77,10 +77,63 @@ func (s *Splitter) resume(start, fault int, tooDeep bool) (end int, then state) 
 				return i + 1, afterElement
 			case !element && lines == 0 && c == '}' && (after == '{' || after != '"' && after != ',' && bytes.IndexByte(src[i:next], '\n') >= 0):
 				return i + 1, atTop
+			case !element && lines == 0 && c == '}' && after == ',' && s.wholeFrom(next+1) >= 0:
+				return i + 1, afterTop
 			}
 		}
 	}
 	return len(src), atTop
+}
+
+// sameLine shortens the broken event from start to end if other events follow it without a line break,
+// as they do when it was cut short. Such an event starts where no nested object could, and nothing but
+// whole events comes after it: were it nested after all, the brackets around it would be left over.
+func (s *Splitter) sameLine(start, fault, end int) int {
+	src := s.src
+	if src[start] != '{' && !bytes.HasSuffix(bytes.TrimRight(src[:start], " \t"), []byte("}")) {
+		return end // text with JSON in it, such as a log line
+	}
+	line := src[:end]
+	if n := bytes.IndexByte(line[start:], '\n'); n >= 0 {
+		line = line[:start+n]
+	}
+	i := fault
+	if At(src, fault-1) == '"' { // a string that was cut ends at the next event's first quote
+		i = len(bytes.TrimRight(src[:fault-1], " ")) - 1
+	}
+	for i = max(i, start+1); i < len(line); i++ {
+		if src[i] != '{' {
+			continue
+		}
+		if last := At(src, len(bytes.TrimRight(src[:i], " \t\r"))-1); i > fault && (last == ':' || last == ',' || last == '[') {
+			continue
+		}
+		stop := s.wholeFrom(i)
+		if stop >= 0 {
+			return i
+		}
+		i = max(i, ^stop-len(`{"`)-1)
+	}
+	return end
+}
+
+// wholeFrom reads well-formed objects, with or without commas, from i to the end of the text.
+func (s *Splitter) wholeFrom(from int) int {
+	i := Space(s.src, from)
+	for At(s.src, i) == '{' {
+		if i = Skip(s.src, i, 0); i < 0 {
+			s.rescans += ^i - from
+			return i
+		}
+		if i = Space(s.src, i); At(s.src, i) == ',' {
+			i = Space(s.src, i+1)
+		}
+	}
+	if i < len(s.src) {
+		s.rescans += i - from
+		return ^i
+	}
+	return i
 }
 
 // fragment returns 0 if the value at i may be an event, and otherwise an index past i to go on from.

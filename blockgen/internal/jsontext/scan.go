@@ -8,7 +8,6 @@ package jsontext
 import (
 	"encoding/binary"
 	"math/bits"
-	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -280,27 +279,4 @@ func skip(src []byte, i, depth int) (end int, tooDeep bool) {
 		i, more = Next(src, i, opener+2)
 	}
 	return i, tooDeep
-}
-
-// Excerpt quotes the start of b for a message. The result is one line of valid UTF-8 without ": " in
-// it, so that a reader can cut a reason at its last ": " to drop the part that varies.
-func Excerpt(b []byte) string {
-	const limit = 48
-	cut := min(len(b), limit)
-	for cut < len(b) && cut > limit-utf8.UTFMax && !utf8.RuneStart(b[cut]) {
-		cut--
-	}
-	quoted := strconv.Quote(string(b[:cut]))
-	out := make([]byte, 0, len(quoted)+8)
-	for i := range len(quoted) {
-		if quoted[i] == ' ' && quoted[i-1] == ':' {
-			out = append(out, `\x20`...)
-		} else {
-			out = append(out, quoted[i])
-		}
-	}
-	if cut < len(b) {
-		out = append(out, "..."...)
-	}
-	return string(out)
 }

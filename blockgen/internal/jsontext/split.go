@@ -125,6 +125,9 @@ func (s *Splitter) Take() Event {
 	if s.pos, s.state = s.resume(start, fault, tooDeep); s.state != atTop {
 		from = start
 	}
+	if wasTop && !tooDeep {
+		s.pos = s.sameLine(start, fault, s.pos)
+	}
 	data := bytes.TrimRight(s.src[from:s.pos], " \t\r\n")
 	switch {
 	case tooDeep:

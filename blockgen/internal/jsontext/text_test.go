@@ -75,6 +75,27 @@ func FuzzSplit(f *testing.F) {
 	})
 }
 
+// Wherever an event is cut, nothing nested in it passes for an event, and those after it are found.
+func TestCutEventKeepsItsNeighbours(t *testing.T) {
+	const event, next = `{"a": {"n":9}, "l": [{"n":8}, {}], "s": "x{\"n\":7}\u00e9", "t": true, "f": -1.5e3}`, `{"id":1,"o":{"n":6}}`
+	for _, gap := range []string{"", " ", "\n"} {
+		for cut := 1; cut < len(event); cut++ {
+			var got []string
+			s := Split([]byte(next + gap + event[:cut] + gap + next + gap + next))
+			for _, ok := s.Next(); ok; _, ok = s.Next() {
+				if e := s.Take(); e.Problem == "" {
+					got = append(got, string(e.Data))
+				}
+			}
+			// On one line, an object that stands where a value is due cannot be told from that value.
+			due := gap != "\n" && ^Skip([]byte(event[:cut]+next), 0, 0) == cut+len(next)
+			if strings.Join(got, "") != strings.Repeat(next, len(got)) || len(got) < 2 || len(got) < 3 && !due {
+				t.Errorf("%q, gap %q: got %q", event[:cut], gap, got)
+			}
+		}
+	}
+}
+
 func TestProblemsNameTheMistake(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"a":1, }`:        `invalid JSON, a comma before a closing bracket: at byte 8, "}"`,
@@ -93,7 +114,11 @@ func TestProblemsNameTheMistake(t *testing.T) {
 
 func TestExcerpt(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: b\n\xff":                  `"a:\x20b\n\xff"`,
+		"a: b\n\xff":                  `"a:b\n\xff"`,
+		`{"id": -3, "country":   "J`:  "`{\"id\":-3, \"country\":\"J`",
+		"23: 59":                      `"23:␣59"`,
+		"\"\u202E":                    `"\"\u202e"`,
+		"\"`":                         "\"\\\"`\"",
 		"x" + strings.Repeat("é", 40): `"x` + strings.Repeat("é", 23) + `"...`,
 	} {
 		if got := Excerpt([]byte(text)); got != want {

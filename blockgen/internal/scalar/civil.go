@@ -51,11 +51,13 @@ func (c *civil) parse(text []byte) Cause {
 		switch b := c.rest[0]; {
 		case isDigit(b):
 			cause = c.readNumber()
+		case c.hasOffset && isMonotonic(c.rest):
+			c.rest = nil
 		case isLetter(b):
 			cause = c.readWord()
 		case b == '+', b == '-' && (c.hasClock || c.dateComplete()):
 			cause = c.readOffset()
-		case b == ' ', b == ',', (b == '-' || b == '/' || b == '.') && !c.hasClock && !c.dateComplete():
+		case b == ' ', b == ',', b == '_' && c.dateComplete() && !c.hasClock, (b == '-' || b == '/' || b == '.') && !c.hasClock && !c.dateComplete():
 			c.rest = c.rest[1:]
 		case bytes.HasPrefix(c.rest, []byte("\u202F")), bytes.HasPrefix(c.rest, []byte("\u00A0")):
 			c.rest = bytes.TrimLeft(c.rest, "\u202F\u00A0")
@@ -75,6 +77,13 @@ func (c *civil) parse(text []byte) Cause {
 		return cause
 	}
 	return c.settleOffset()
+}
+
+// isMonotonic knows the reading, such as m=+0.25, with which Go ends a time that it took from the clock.
+func isMonotonic(b []byte) bool {
+	var n number
+	reading, ok := bytes.CutPrefix(b, []byte("m="))
+	return ok && n.parse(reading)
 }
 
 func (c *civil) dateComplete() bool { return c.count == 3 || c.count == 2 && c.month != 0 }
@@ -145,7 +154,11 @@ func (c *civil) readClock() Cause {
 func (c *civil) readOffset() Cause {
 	var negative bool
 	negative, c.rest = cutSign(c.rest)
+	digits, _ := cutDigits(c.rest)
 	f, count := c.readFields()
+	if len(digits) == 3 { // PostgreSQL reads -800 as -08:00
+		f, count = [3]int{atoi(digits[:1]), atoi(digits[1:])}, 2
+	}
 	offset := f[0]*3600 + f[1]*60 + f[2]
 	if negative {
 		offset = -offset

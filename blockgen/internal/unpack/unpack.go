@@ -43,9 +43,11 @@ func Text(data []byte) (text, buffer []byte, err error) {
 		case packed && layers == maxLayers:
 			err = fmt.Errorf("record is compressed too often: over %d times", maxLayers)
 		case isGzip(data):
-			out, err = gunzip(data)
+			out, err = unpackLine(gunzip, data)
 		case packed:
-			out, err = unzstd(data)
+			out, err = unpackLine(unzstd, data)
+		case otherCompression(data) != "":
+			err = fmt.Errorf("record is compressed in a format other than gzip or zstd: %s", otherCompression(data))
 		case width > 1:
 			out, err = toUTF8(data, width, order)
 		default:
@@ -72,6 +74,35 @@ func isZstd(b []byte) bool {
 	}
 	magic := binary.LittleEndian.Uint32(b)
 	return magic == 0xFD2FB528 || magic&^0xF == 0x184D2A50
+}
+
+// otherCompression names a format that is not unpacked. No text starts as these do.
+func otherCompression(b []byte) string {
+	for _, f := range [...]struct{ magic, name string }{
+		{"\x78\x01", "zlib"}, {"\x78\x9C", "zlib"}, {"\x78\xDA", "zlib"}, {"\x04\x22\x4D\x18", "LZ4"},
+		{"\xFF\x06\x00\x00sNaPpY", "Snappy"}, {"\x82SNAPPY\x00", "Snappy"}, {"\xFD7zXZ\x00", "xz"},
+	} {
+		if bytes.HasPrefix(b, []byte(f.magic)) {
+			return f.name
+		}
+	}
+	return ""
+}
+
+// unpackLine allows for a producer that ends every record with a line break, compressed or not.
+func unpackLine(unpack func([]byte) ([]byte, error), data []byte) ([]byte, error) {
+	out, err := unpack(data)
+	if err == nil || errors.Is(err, errTooLarge) {
+		return out, err
+	}
+	for _, end := range [...]string{"\n", "\r\n"} {
+		if packed, ok := bytes.CutSuffix(data, []byte(end)); ok {
+			if out, err := unpack(packed); err == nil {
+				return out, nil
+			}
+		}
+	}
+	return nil, err
 }
 
 type gzipReader struct {

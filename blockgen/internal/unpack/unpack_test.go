@@ -48,6 +48,8 @@ func forms(text string) map[string][]byte {
 		"UTF-32BE":          wide(marked, binary.BigEndian),
 		"gzip members":      slices.Concat(gzipped(plain[:half]), gzipped(plain[half:])),
 		"zstd frames":       slices.Concat([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), zstded(plain[:half]), zstded(plain[half:])),
+		"gzip and LF":       append(gzipped(plain), '\n'),
+		"zstd and CRLF":     append(zstded(plain), "\r\n"...),
 		"zstd in gzip":      gzipped(zstded(plain)),
 		"UTF-16 in gzip":    gzipped(wide(utf16.Encode(marked), binary.LittleEndian)),
 	}
@@ -80,6 +82,9 @@ func TestDamage(t *testing.T) {
 		{zstded(text)[:4], "damaged zstd data: "},
 		{zstded(text)[:12], "damaged zstd data: "},
 		{append(zstded(text), "{}"...), "damaged zstd data: "},
+		{append(gzipped(text)[:25], '\n'), "damaged gzip data: "},
+		{[]byte("\x1f\x8b\n"), "damaged gzip data: "},
+		{[]byte("x\x9c\xabV"), "record is compressed in a format other than gzip or zstd: zlib"},
 		{gzipped(gzipped(gzipped(gzipped(text)))), "record is compressed too often"},
 		{[]byte("\xff\xfe{\x00}"), "invalid UTF-16"},
 	} {
@@ -89,6 +94,19 @@ func TestDamage(t *testing.T) {
 	}
 	if got, _, _ := Text(wide([]uint16{0xFEFF, 'a', 0xD800, 'b'}, binary.BigEndian)); string(got) != "a\xffb" {
 		t.Errorf("a lone surrogate gives %q", got)
+	}
+}
+
+// A record that is cut anywhere but between its members must not pass for a shorter one.
+func TestCutMember(t *testing.T) {
+	for _, member := range [][]byte{gzipped([]byte(`{"a":1}`)), zstded([]byte(`{"a":1}`))} {
+		for cut := 1; cut < len(member); cut++ {
+			for _, end := range []string{"", "\n"} {
+				if got, _, err := Text(slices.Concat(member, member[:cut], []byte(end))); err == nil {
+					t.Errorf("%q and %q: got %q", member[:cut], end, got)
+				}
+			}
+		}
 	}
 }
 
