@@ -128,7 +128,7 @@ func (w *worker) settleLeases() (lease.Outcome, error) {
 		for _, t := range w.held() {
 			if slices.Contains(outcome.HandOver, t.lease) {
 				t.log.Info("handing the shard over")
-				t.leave(errHandOver)
+				w.handOver(t, errHandOver)
 			}
 		}
 		w.flushIfDue()
@@ -155,7 +155,7 @@ func (w *worker) giveUpStalled() {
 		case t.leaving.Err() == nil && t.silence() > timeout:
 			t.log.Errorf("no answer from the shard for over %s: giving it up", timeout)
 			w.avoid[t.id] = time.Now().Add(2 * w.config.LeaseDuration)
-			t.leave(errStalled)
+			w.handOver(t, errStalled)
 		}
 	}
 }

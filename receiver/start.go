@@ -23,7 +23,7 @@ type AheadError struct {
 
 func (e *AheadError) Error() string {
 	return fmt.Sprintf("the checkpoint store is ahead of the sink (%s is at %s there, and at %s in the sink): "+
-		"use a new store to go on from what the sink holds, or --adopt-checkpoints (Config.AdoptCheckpoints) to leave the records in between out",
+		"if that is a dataset, check it with `weir verify`; then use a new store to go on from what the sink holds, or --adopt-checkpoints (Config.AdoptCheckpoints) to leave the records in between out",
 		e.Shard, e.Store, e.Sink)
 }
 

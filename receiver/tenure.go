@@ -39,8 +39,9 @@ type tenure struct {
 	abandoned context.Context // ends when nothing more will be written
 	abandon   context.CancelCauseFunc
 
-	stopped  atomic.Bool // the reader has nothing more to add
-	storeErr atomic.Pointer[error]
+	handedOver bool        // under worker.shardsMu
+	stopped    atomic.Bool // the reader has nothing more to add
+	storeErr   atomic.Pointer[error]
 	progress
 }
 
@@ -65,10 +66,7 @@ func (t *tenure) run() {
 
 	w := t.w
 	t.lane.Free()
-	w.shardsMu.Lock()
-	delete(w.shards, t)
-	w.ended = append(w.ended, t)
-	w.shardsMu.Unlock()
+	w.retire(t)
 	if !t.stopped.Load() {
 		w.flushIfDue()
 	}

@@ -48,8 +48,9 @@ type worker struct {
 	records atomic.Int64
 	bytes   atomic.Int64
 
-	shardsMu sync.Mutex
-	shards   map[*tenure]struct{}
+	shardsMu    sync.Mutex
+	shards      map[*tenure]struct{}
+	handingOver int // how many of them
 	// ended holds the tenures whose lanes keep the watermark back until a round has had the chance to
 	// take those shards again, or their children. A drain runs no round, so it lets none go.
 	ended []*tenure
@@ -135,19 +136,34 @@ func (w *worker) run(started chan<- struct{}) {
 func (w *worker) flushIfDue() {
 	w.shardsMu.Lock()
 	defer w.shardsMu.Unlock()
-	var reading, leaving, left int
 	for t := range w.shards {
-		switch stopped, asked := t.stopped.Load(), t.leaving.Err() != nil; {
-		case !stopped && asked:
-			leaving++
-		case !stopped:
-			reading++
-		case asked:
-			left++
+		// A reader that is about to stop asks again, so that the shards that leave share one batch.
+		if !t.stopped.Load() && (w.handingOver == 0 || t.leaving.Err() != nil) {
+			return
 		}
 	}
-	if leaving == 0 && (reading == 0 || left > 0) {
-		w.engine.Flush()
+	w.engine.Flush()
+}
+
+// handOver makes a tenure stop reading, and give its lease up once its rows are written.
+func (w *worker) handOver(t *tenure, why error) {
+	w.shardsMu.Lock()
+	defer w.shardsMu.Unlock()
+	if _, held := w.shards[t]; held && !t.handedOver {
+		t.handedOver = true
+		w.handingOver++
+	}
+	t.leave(why)
+}
+
+// retire removes a tenure that has ended.
+func (w *worker) retire(t *tenure) {
+	w.shardsMu.Lock()
+	defer w.shardsMu.Unlock()
+	delete(w.shards, t)
+	w.ended = append(w.ended, t)
+	if t.handedOver {
+		w.handingOver--
 	}
 }
 
