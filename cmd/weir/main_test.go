@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/shard/kinesistest"
@@ -54,7 +55,9 @@ func TestASignalDrainsAndTheNextStartRepeatsNothing(t *testing.T) {
 		p.awaitSeries("weir_records_total", 100)
 		p.awaitSeries("weir_rows_total", 0)
 		p.awaitSeries("go_gc_gomemlimit_bytes", float64(112<<20))
-		if output := p.signal(signal).exits(0); !strings.Contains(output, " rows=100") {
+		p.signal(signal)
+		_ = p.cmd.Process.Signal(syscall.SIGTERM) // at once, as timeout(1) sends it: this is no second signal
+		if output := p.exits(0); !strings.Contains(output, " rows=100") {
 			t.Errorf("after %v:\n%s", signal, output)
 		}
 	}
@@ -75,7 +78,10 @@ func TestASecondSignalExitsAtOnceAndLosesNothing(t *testing.T) {
 	p.awaitSeries("go_gc_gomemlimit_bytes", float64(1<<30))
 	resume := objects.Pause(t) // so the drain cannot end
 	p.signal(syscall.SIGTERM).await("the drain", func() bool { return strings.Contains(p.output(), "draining") })
-	if output := p.signal(syscall.SIGTERM).exits(1); !strings.Contains(output, "second signal") {
+	for p.cmd.Process.Signal(syscall.SIGTERM) == nil { // until one is too late to be an echo of the first
+		time.Sleep(50 * time.Millisecond)
+	}
+	if output := p.exits(1); !strings.Contains(output, "second signal") {
 		t.Errorf("it printed:\n%s", output)
 	}
 	resume()

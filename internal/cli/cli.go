@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -33,6 +34,10 @@ func newApp(stdout, stderr io.Writer) *app {
 	return a
 }
 
+// echoTime is how long further signals count as the first. timeout(1) and some wrappers deliver one twice:
+// to the process and to its group.
+const echoTime = 500 * time.Millisecond
+
 // Main runs the command line of this process and returns its exit code. The first SIGINT or SIGTERM
 // asks the command to wind down, and the second exits at once.
 func Main() int {
@@ -45,7 +50,9 @@ func Main() int {
 	go func() {
 		<-signals
 		cancel()
-		<-signals
+		for first := time.Now(); time.Since(first) < echoTime; {
+			<-signals
+		}
 		a.log.Error("stopped at once by a second signal: what was not committed is read again at the next start")
 		os.Exit(exitFailure)
 	}()
@@ -64,6 +71,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 			return err
 		}
 		a.configureLog()
+		a.warnOfMisspeltVariables(cmd)
 		if err := checkRequired(cmd); err != nil {
 			return err
 		}
@@ -76,6 +84,9 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		return 0
 	case !parsed:
 		oneLine := strings.NewReplacer("\n\nDid you mean this?\n\t", ": try ", "\n\t", " or ")
+		if cmd.Name() == "help" {
+			cmd = root
+		}
 		err = usagef("%s; see `%s --help`", oneLine.Replace(strings.TrimSpace(err.Error())), cmd.CommandPath())
 	case interrupted(ctx, err):
 		err = errors.New("interrupted before it finished: run it again")
@@ -98,6 +109,8 @@ AWS_REGION, AWS_PROFILE and AWS_ENDPOINT_URL_KINESIS.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(explainFlag)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.SetVersionTemplate(versionLine() + "\n")
 	choiceFlag(root, root.PersistentFlags(), &a.logFormat, "log-format", "how to write logs", "plain", "json")
 	choiceFlag(root, root.PersistentFlags(), &a.logLevel, "log-level", "the least that is logged", "debug", "info", "warn", "error")
@@ -105,13 +118,24 @@ AWS_REGION, AWS_PROFILE and AWS_ENDPOINT_URL_KINESIS.`,
 		a.doctorCommand(), a.importCommand(), a.resetCommand(), a.versionCommand(), a.completionCommand())
 	for _, cmd := range root.Commands() {
 		if cmd.Args == nil {
-			cmd.Args, cmd.ValidArgsFunction = noArguments, cobra.NoFileCompletions
+			cmd.Args = noArguments
 		}
+		suggestPaths(cmd, "out", "state", "schema")
+	}
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  weir help run"
+	help.Args = func(_ *cobra.Command, topic []string) error {
+		_, _, err := root.Find(topic)
+		return err
 	}
 	return root
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {
+	if err := checkValues(cmd.Flags()); err != nil {
+		return err
+	}
 	if len(args) > 0 {
 		return fmt.Errorf("unexpected argument %q: %s takes only flags, and a value with spaces needs quotes", args[0], cmd.Name())
 	}
@@ -122,6 +146,7 @@ func (a *app) completionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish",
 		Short: "Print a shell's completion script",
+		Long:  "Prints a shell's completion script. The one for bash needs the bash-completion package.",
 		Example: `  source <(weir completion bash)
   weir completion zsh > "${fpath[1]}/_weir"
   weir completion fish > ~/.config/fish/completions/weir.fish`,

@@ -82,6 +82,15 @@ func (a *app) checkStored(ctx context.Context, j *job, c *clients) error {
 	if err := errors.Join(sameStream("the checkpoint store", stored.Origin, stream), sameStream("the dataset "+j.out.String(), image.Origin, stream)); err != nil {
 		return err
 	}
+	if stored.Origin.IsZero() && image.Origin.IsZero() { // a first start, so --from counts
+		origin, err := stream.ResolveStart(ctx, j.receiver.From)
+		if err == nil && !j.receiver.AcceptGaps {
+			err = stream.CheckStart(origin)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	for _, s := range stored.Shards {
 		if held := image.Shards[s.ID].Position; s.Progress.Position.Compare(held) > 0 && !j.receiver.AdoptCheckpoints {
 			return &receiver.AheadError{Shard: s.ID, Store: s.Progress.Position, Sink: held}

@@ -130,6 +130,13 @@ func suggest(cmd *cobra.Command, flag string, words ...string) {
 	}
 }
 
+// suggestPaths lets the shell complete file names for those of the flags that cmd has.
+func suggestPaths(cmd *cobra.Command, flags ...string) {
+	for _, flag := range flags {
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+	}
+}
+
 // startFlag defines a flag for the place where reading starts.
 func startFlag(cmd *cobra.Command, target *shard.Bound, name, initial, usage string) {
 	parsedFlag(cmd.Flags(), target, name, "oldest|latest|TIME", initial, usage, func(text string) (shard.Bound, error) {

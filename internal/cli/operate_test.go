@@ -56,7 +56,7 @@ func TestStatusTellsAnIdleShardFromANeglectedOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	calls := server.Calls("")
-	weir(t, "status --out out").prints(last.Sequence)
+	weir(t, "status --out out").prints(last.Sequence, status.Unknown, "add the --lease-table")
 	wantAbsent(t, "out/_weir/state")
 	if server.Calls("") != calls {
 		t.Error("status without --stream called Kinesis")
@@ -99,8 +99,11 @@ func TestResetNeverMovesADataset(t *testing.T) {
 func TestRebindContinuesOnARecreatedStream(t *testing.T) {
 	const rebind = "reset --stream events --rebind --out out --state state"
 	for name, before := range map[string]func(*testing.T){
-		"in one go":         func(*testing.T) {},
-		"checkpoints first": func(t *testing.T) { weir(t, "reset --stream events --rebind --state state --yes") },
+		"in one go": func(*testing.T) {},
+		"checkpoints first": func(t *testing.T) {
+			weir(t, "reset --stream events --rebind --state state --yes").prints("refuses to run", "--out")
+			refused(t, exitFailure, run+" --state state", "weir reset --rebind")
+		},
 		// This leaves what an interruption between the two steps does.
 		"dataset first": func(t *testing.T) {
 			weir(t, "reset --stream events --rebind --out out --state absent --yes")

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,9 +41,12 @@ func (m *meter) read(now time.Time, s receiver.Stats) pace {
 	first, p := m.readings[0], pace{lag: last.lag}
 	if elapsed := now.Sub(first.at); elapsed > 0 {
 		p.perSecond = int64(float64(last.records-first.records) / elapsed.Seconds())
-		if gained := first.lag - last.lag; gained > 0 {
+	}
+	// A lag of zero may only mean that no page had come yet.
+	if i := slices.IndexFunc(m.readings, func(r reading) bool { return r.lag > 0 }); i >= 0 {
+		if gained := m.readings[i].lag - last.lag; gained > 0 {
 			const forever = 365 * 24 * time.Hour
-			p.left = time.Duration(min(float64(last.lag)/float64(gained)*float64(elapsed), float64(forever)))
+			p.left = time.Duration(min(float64(last.lag)/float64(gained)*float64(now.Sub(m.readings[i].at)), float64(forever)))
 		}
 	}
 	return p

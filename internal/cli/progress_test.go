@@ -69,3 +69,14 @@ func TestLogsEscapeWhatRecordsSay(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEstimateSkipsReadingsBeforeTheFirstPage(t *testing.T) {
+	var m meter
+	var p pace
+	for second, lag := range []time.Duration{0, 30 * time.Second, 20 * time.Second} {
+		p = m.read(time.Unix(int64(second), 0), receiver.Stats{Shards: []receiver.ShardStats{{Lag: lag}}})
+	}
+	if p.left != 2*time.Second {
+		t.Errorf("caught up in %s, want 2s", p.left)
+	}
+}

@@ -91,7 +91,9 @@ func (a *app) reset(ctx context.Context, o resetOptions) error {
 			return err
 		}
 	}
-	if !o.out.isSet() {
+	if !o.out.isSet() && o.rebind {
+		a.printf("A dataset that uses these checkpoints is not rebound, and refuses to run until it is: give its --out too.")
+	} else if !o.out.isSet() {
 		a.printf("A dataset that uses these checkpoints is left as it is, and goes on from its own positions.")
 	}
 	if !o.yes {

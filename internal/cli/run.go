@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/blockgen"
+	"github.com/weir/weir/internal/human"
 	"github.com/weir/weir/internal/lease"
 	"github.com/weir/weir/metrics"
 	"github.com/weir/weir/microbatch"
@@ -49,6 +51,12 @@ func memoryLimit(budget int64) int64 { return max(budget, budget+budget/4+32<<20
 func (a *app) run(ctx context.Context, j *job) error {
 	if a.ownsProcess && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryLimit(j.receiver.MaxMemory))
+	}
+
+	for flag, size := range map[string]int64{"--max-memory": j.receiver.MaxMemory, "--max-batch-size": j.receiver.MaxBatchSize} {
+		if size < 64<<10 {
+			a.log.Warnf("%s is only %s, so files will be tiny: a number with no unit, such as MiB, means bytes", flag, human.Size(size))
+		}
 	}
 
 	// Probes are answered from the first moment, since a start can wait for a table or a first record.
@@ -119,7 +127,12 @@ func (a *app) land(ctx context.Context, j *job, c *clients, stream *shard.Stream
 	if err := worker.Run(ctx); err != nil {
 		return err
 	}
-	a.log.WithFields(totals(worker.Stats())).WithField("out", j.out.String()).Info("done")
+	stats := worker.Stats()
+	if stats.DeadLetters > 0 {
+		a.log.Warnf("%s: each has its reason and its data in %s/_dead_letters/",
+			human.Counted(stats.DeadLetters, "dead letter"), strings.TrimSuffix(j.out.String(), "/"))
+	}
+	a.log.WithFields(totals(stats)).WithField("out", j.out.String()).Info("done")
 	return nil
 }
 

@@ -155,3 +155,11 @@ func TestDemoSparesOtherData(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestRunPointsAtDeadLettersAndAtASizeWithNoUnit(t *testing.T) {
+	server := serve(t, kinesistest.Config{}, `{"id": 1}`, `{"id": 1.5}`)
+	writeFile(t, "schema.json", `{"id": "int64"}`)
+	c := weir(t, run+" --schema schema.json --max-batch-size 128"+past(server))
+	c.awaitLog("--max-batch-size is only 128")
+	c.awaitLog("1 dead letter: each has its reason and its data in out/_dead_letters/")
+}

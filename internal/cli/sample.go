@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -65,16 +67,25 @@ type sample struct {
 	size     int
 }
 
-// add takes a row of each record in turn, so that one busy shard does not fill the sample.
+// add takes a row of each shard in turn, oldest first, so that one busy shard does not fill the sample.
 func (s *sample) add(records []arrow.Record) (full bool) {
+	shards := map[string][][]byte{}
+	for _, record := range records {
+		data := record.Column(int(record.NumCols()) - 1).(*array.Binary)
+		for row := range data.Len() {
+			id := record.Column(0).ValueStr(row)
+			shards[id] = append(shards[id], data.Value(row))
+		}
+	}
+	ids := slices.Sorted(maps.Keys(shards))
 	for row, more := 0, true; more; row++ {
 		more = false
-		for _, record := range records {
-			if row >= int(record.NumRows()) {
+		for _, id := range ids {
+			if row >= len(shards[id]) {
 				continue
 			}
 			more = true
-			data := record.Column(int(record.NumCols()) - 1).(*array.Binary).Value(row)
+			data := shards[id][row]
 			if len(data) == 0 {
 				continue
 			}

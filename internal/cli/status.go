@@ -21,7 +21,8 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each shard's owner, position and lag, the workers and the last commit",
-		Long: `Shows what the checkpoints and the dataset hold, and writes nothing. Give it the flags that run has.
+		Long: `Shows what the checkpoints and the dataset hold, and writes nothing.
+Give it the --stream, --out and --lease-table or --state that run has.
 
 With --stream, a shard's lag is the age of its oldest record that is not yet durable, and its time left is
 how long it may go unread before records can age out. Without it, the lag is only an upper bound.`,
@@ -72,6 +73,7 @@ func (a *app) gather(ctx context.Context, p places) (s status.Sources, err error
 		if s.Store, err = lease.Inspect(ctx, p.store(c)); err != nil && (named || !lease.Absent(err)) {
 			return s, explainAbsent(err, p)
 		}
+		s.HasStore = err == nil
 	}
 	if p.out.isSet() {
 		s.Out = p.out.String()
@@ -107,8 +109,10 @@ func (a *app) printStatus(r status.Report) {
 			table = append(table, []string{w.ID, w.State, fmt.Sprint(w.Shards), ago(w.LastHeartbeat)})
 		}
 		a.printTable(table)
+	} else if r.Checkpoints {
+		a.printf("No worker is running.")
 	} else {
-		a.printf("No worker is registered in the checkpoints that were named.")
+		a.printf("No checkpoints were found: to see the workers, add the --lease-table or --state that `weir run` has.")
 	}
 	a.printf("")
 

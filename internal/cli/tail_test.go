@@ -6,6 +6,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
 	"unicode"
 
 	"github.com/weir/weir/shard/kinesistest"
@@ -64,4 +68,22 @@ func TestSchemaIsInferredFromABoundedSample(t *testing.T) {
 	}
 	writeFile(t, "inferred.json", c.stdout.String())
 	weir(t, "tail --stream events --schema inferred.json -n 1").prints(`"a\u202eb":true,"_rescued":null`)
+}
+
+func TestASampleTakesEachShardInTurnAndInOrder(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "_shard_id", Type: arrow.BinaryTypes.String}, {Name: "data", Type: arrow.BinaryTypes.Binary}}, nil)
+	builder := array.NewRecordBuilder(memory.NewGoAllocator(), schema)
+	var records []arrow.Record
+	for _, block := range []string{"a1 a2", "a3", "b1"} {
+		for payload := range strings.FieldsSeq(block) {
+			builder.Field(0).(*array.StringBuilder).Append(payload[:1])
+			builder.Field(1).(*array.BinaryBuilder).AppendString(payload)
+		}
+		records = append(records, builder.NewRecord())
+	}
+	var s sample
+	s.add(records)
+	if got := fmt.Sprintf("%s", s.payloads); got != "[a1 b1 a2 a3]" {
+		t.Errorf("the sample is %s", got)
+	}
 }

@@ -22,51 +22,56 @@ func TestAMistakeGetsOneLineAndTouchesNothing(t *testing.T) {
 	writeFile(t, "good.json", `{"id": "int64"}`)
 	const run = "run --stream events --out out "
 	for line, want := range map[string][]string{
-		"rnu":                                                          {`"rnu"`, "try run"},
-		"run --out out":                                                {"--stream is missing", "WEIR_STREAM"},
-		"run --stream events":                                          {"--out is missing"},
-		"run --stream a/b --out out":                                   {"--stream", "arn:aws:kinesis"},
-		"run --stream events --out s3://b/p":                           {"--lease-table", "--state"},
-		"run --stream events --out s3:///p":                            {"bucket is missing"},
-		"run --stream events --out gs://b/p":                           {"s3://BUCKET/PREFIX"},
-		"run --stream events --out s3:/b/p":                            {"s3://BUCKET/PREFIX"},
-		run + "--state s3://b/p":                                       {"local folder"},
-		run + "--state st --lease-table table":                         {"give one of them"},
-		run + "--lease-table t":                                        {"3 to 255"},
-		run + "--from 2026-01-31 10:00":                                {`"10:00"`, "quotes"},
-		run + "--from 01/02/2026":                                      {"--from", "2026-01-31", "oldest"},
-		run + "--from 1h --until 2h":                                   {"is not after --from"},
-		run + "--until soon":                                           {"--until", "caught-up"},
-		run + "--batch-interval 30":                                    {"--batch-interval", "30s"},
-		run + "--batch-interval 0":                                     {"more than zero"},
-		run + "--batch-interval 1ms":                                   {"weir: --batch-interval is 1ms", "10ms"},
-		run + "--poll-interval 1h":                                     {"--stall-timeout", "--poll-interval"},
-		run + "--max-memory lots":                                      {"--max-memory", "512MiB"},
-		run + "--max-records-per-second -1":                            {"--max-records-per-second"},
-		run + "--format xml":                                           {"raw, json or cloudwatch-logs"},
-		run + "--format raw --schema good.json":                        {"--format json"},
-		run + "--schema absent.json":                                   {"absent.json", "weir schema"},
-		run + `--schema {"id":"int64"}`:                                {"file's name"},
-		run + "--schema typo.json":                                     {"typo.json", "integr", "int64"},
-		run + "--schema ours.json":                                     {"_shard_id"},
-		run + "--partition-by week(ts)":                                {"hour(COLUMN)"},
-		run + "--schema good.json --partition-by day":                  {`"day"`, "id"},
-		run + "--schema good.json --event-time id":                     {"--event-time"},
-		run + "--file-format arrow --compression gzip":                 {"zstd or none"},
-		run + "--metrics-addr 9090":                                    {"HOST:PORT"},
-		run + "--on-gap skip":                                          {"fail or continue"},
-		run + "--bogus":                                                {"--bogus", "weir run --help"},
-		"doctor --stream events --out out --schema typo.json":          {"integr"},
-		"tail --stream events -n 0":                                    {"1 or more"},
-		"schema":                                                       {"--stream"},
-		"status":                                                       {"--out"},
-		"verify":                                                       {"--out is missing"},
-		"reset --stream events --out out":                              {"--to", "--rebind"},
+		"rnu":                                           {`"rnu"`, "try run"},
+		"run --out out":                                 {"--stream is missing", "WEIR_STREAM"},
+		"run --stream events":                           {"--out is missing"},
+		"run --stream a/b --out out":                    {"--stream", "arn:aws:kinesis"},
+		"run --stream events --out s3://b/p":            {"--lease-table", "--state"},
+		"run --stream events --out s3:///p":             {"bucket is missing"},
+		"run --stream events --out gs://b/p":            {"s3://BUCKET/PREFIX"},
+		"run --stream events --out s3:/b/p":             {"s3://BUCKET/PREFIX"},
+		run + "--state s3://b/p":                        {"local folder"},
+		run + "--state st --lease-table table":          {"give one of them"},
+		run + "--lease-table t":                         {"3 to 255"},
+		run + "--from 2026-01-31 10:00":                 {`"10:00"`, "quotes"},
+		run + "--from 01/02/2026":                       {"--from", "2026-01-31", "oldest"},
+		run + "--from 1h --until 2h":                    {"is not after --from"},
+		run + "--until soon":                            {"--until", "caught-up"},
+		run + "--batch-interval 30":                     {"--batch-interval", "30s"},
+		run + "--batch-interval 0":                      {"more than zero"},
+		run + "--batch-interval 1ms":                    {"weir: --batch-interval is 1ms", "10ms"},
+		run + "--poll-interval 1h":                      {"--stall-timeout", "--poll-interval"},
+		run + "--max-memory lots":                       {"--max-memory", "512MiB"},
+		run + "--max-records-per-second -1":             {"--max-records-per-second"},
+		run + "--format xml":                            {"raw, json or cloudwatch-logs"},
+		run + "--format raw --schema good.json":         {"--format json"},
+		run + "--schema absent.json":                    {"absent.json", "weir schema"},
+		run + `--schema {"id":"int64"}`:                 {"file's name"},
+		run + "--schema typo.json":                      {"typo.json", "integr", "int64"},
+		run + "--schema ours.json":                      {"_shard_id"},
+		run + "--partition-by week(ts)":                 {"hour(COLUMN)"},
+		run + "--schema good.json --partition-by day":   {`"day"`, "id"},
+		run + "--schema good.json --event-time id":      {"--event-time"},
+		run + "--file-format arrow --compression gzip":  {"zstd or none"},
+		run + "--metrics-addr 9090":                     {"HOST:PORT"},
+		run + "--on-gap skip":                           {"fail or continue"},
+		run + "--form 1h":                               {"try --from or --format"},
+		"run -stream events":                            {"-stream: try --stream"},
+		"run --stream --out out":                        {"--stream has no value"},
+		"run --stream events --out --filter-hash-range": {"--out has no value"},
+		"help rnu":      {"try run", "`weir --help`"},
+		run + "--bogus": {"--bogus", "weir run --help"},
+		"doctor --stream events --out out --schema typo.json": {"integr"},
+		"tail --stream events -n 0":                           {"1 or more"},
+		"schema":                                              {"--stream"},
+		"status":                                              {"--out"},
+		"verify":                                              {"--out is missing"},
+		"reset --stream events --out out":                     {"--to", "--rebind"},
 		"reset --stream events --out out --to oldest --rebind":         {"either"},
 		"reset --stream events --to oldest":                            {"--lease-table"},
 		"import-kcl --stream events --kcl-table app":                   {"--lease-table is missing"},
 		"import-kcl --stream events --kcl-table app --lease-table app": {"never writes"},
-		"completion":                                                   {"bash, zsh or fish"},
+		"completion": {"bash, zsh or fish"},
 	} {
 		if c := refused(t, exitUsage, line, want...); c.stdout.String() != "" || strings.Contains(c.stderr.String(), "Config.") {
 			t.Errorf("want no output, and no field of the library: %s", c)
@@ -77,6 +82,7 @@ func TestAMistakeGetsOneLineAndTouchesNothing(t *testing.T) {
 	}
 	refused(t, exitUsage, run+"--partition-by hour(ts)", `"ts"`, "--format json")
 	refused(t, exitFailure, "run --stream other --out out", `"other" was not found`)
+	refused(t, exitFailure, "doctor --stream events --out out --from 2999-01-01", "future")
 	refused(t, exitFailure, "verify --out out", "no dataset")
 	refused(t, exitFailure, "status --out out", "no dataset")
 	refused(t, exitFailure, "reset --stream events --state out --to oldest --yes", "holds no checkpoints")
@@ -95,6 +101,14 @@ func TestEnvironmentStandsInForFlags(t *testing.T) {
 		t.Errorf("want one line: %s", c)
 	}
 	weir(t, "tail -n 2").prints("second")
+
+	t.Setenv("WEIR_PORT", "tcp://127.0.0.1:9090")
+	t.Setenv("WEIR_TO", "oldest")
+	t.Setenv("WEIR_UNTILL", "1h")
+	if log := weir(t, "tail").stderr.String(); strings.Count(log, "\n") != 1 || !strings.Contains(log, "WEIR_UNTILL is ignored: did you mean WEIR_UNTIL?") {
+		t.Errorf("want one warning: %s", log)
+	}
+	t.Setenv("WEIR_UNTILL", "")
 
 	t.Setenv("WEIR_LEASE_TABLE", "table")
 	weir(t, "doctor --out out --state state")
@@ -134,6 +148,11 @@ func TestVersionAndCompletion(t *testing.T) {
 		weir(t, "completion "+shell).prints("__complete")
 	}
 	weir(t, "__complete run --format", "").prints("cloudwatch-logs")
+	const files, noFiles = ":0\n", ":4\n"
+	weir(t, "__complete run --schema", "").prints(files)
+	weir(t, "__complete run --stream", "").prints(noFiles)
+	weir(t, "__complete run", "").prints(noFiles)
+	weir(t, "help run").prints("--stream")
 }
 
 func TestErrorsNameFlags(t *testing.T) {

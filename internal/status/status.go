@@ -16,16 +16,18 @@ import (
 
 // Sources are what a report is made of. Each may be zero.
 type Sources struct {
-	Stream  *shard.Stream
-	Store   lease.State
-	Dataset dataset.Image
-	Out     string
+	Stream   *shard.Stream
+	Store    lease.State
+	HasStore bool // Store was read, though it may be empty
+	Dataset  dataset.Image
+	Out      string
 }
 
 // Report is the output of `weir status --json`; scripts depend on its names.
 type Report struct {
 	Stream           string   `json:"stream"`
 	RetentionSeconds float64  `json:"retention_seconds,omitempty"`
+	Checkpoints      bool     `json:"checkpoints"` // without them, workers and owners are unknown
 	Workers          []Worker `json:"workers"`
 	Shards           []Shard  `json:"shards"`
 	Dataset          *Dataset `json:"dataset"`
@@ -52,6 +54,7 @@ const (
 	Leased   = "leased"
 	Orphaned = "orphaned" // its owner is silent or gone
 	Free     = "free"
+	Unknown  = "unknown" // leased, orphaned or free: only the checkpoints could tell
 	Waiting  = "waiting" // for a parent
 	Finished = "finished"
 	Expired  = "expired" // unfinished, and no longer in the stream
@@ -81,7 +84,7 @@ type Dataset struct {
 // Build makes the report. With a stream it asks each unfinished shard for its next record.
 func Build(ctx context.Context, s Sources) (Report, error) {
 	origin := cmp.Or(s.Dataset.Origin, s.Store.Origin)
-	r := Report{Stream: origin.Stream.ARN, Workers: workers(s.Store, time.Now())}
+	r := Report{Stream: origin.Stream.ARN, Checkpoints: s.HasStore, Workers: workers(s.Store, time.Now())}
 	if d := s.Dataset; d.Entry > 0 {
 		r.Dataset = &Dataset{Out: s.Out, Totals: d.Totals, LastEntry: d.Entry, LastCommit: d.Time}
 	}
@@ -153,6 +156,8 @@ func shards(s Sources, listed []shard.Shard, workers []Worker) []Shard {
 			row.State = Expired
 		case slices.ContainsFunc(waitsFor, func(id string) bool { return !finished(id) }), !isListed && phases[id] == lease.Waiting:
 			row.State = Waiting
+		case !s.HasStore:
+			row.State = Unknown
 		case row.Owner == "":
 			row.State = Free
 		case slices.ContainsFunc(workers, func(w Worker) bool { return w.ID == row.Owner && w.State != Silent }):

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// resembling returns the names of cmd's flags that name begins, or is within so many edits of.
+func resembling(cmd *cobra.Command, name string, edits int) []string {
+	// cobra measures the distance only between commands.
+	names := &cobra.Command{SuggestionsMinimumDistance: edits}
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		names.AddCommand(&cobra.Command{Use: f.Name, Run: func(*cobra.Command, []string) {}})
+	})
+	return names.SuggestionsFor(name)
+}
+
+// explainFlag adds the flag that was probably meant to the error for one that does not exist.
+func explainFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	name := unknown.GetSpecifiedName()
+	if letters := unknown.GetSpecifiedShortnames(); letters != "" {
+		name, _, _ = strings.Cut(letters, "=")
+		err = fmt.Errorf("unknown flag: -%s", name)
+	}
+	if meant := resembling(cmd, name, 2); len(meant) > 0 {
+		return fmt.Errorf("%w: try --%s", err, strings.Join(meant, " or --"))
+	}
+	return err
+}
+
+// checkValues refuses a flag that took the next flag for its value, as an empty shell variable makes it do.
+func checkValues(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		next, isFlag := strings.CutPrefix(f.Value.String(), "--")
+		if next, _, _ = strings.Cut(next, "="); isFlag && flags.Lookup(next) != nil {
+			err = fmt.Errorf("--%s has no value: give it one before --%s", f.Name, next)
+		}
+	})
+	return err
+}
+
+// warnOfMisspeltVariables names each variable that is nearly one of cmd's, and no other command's. It lets
+// the rest be: Kubernetes sets WEIR_PORT and the like for a Service named weir.
+func (a *app) warnOfMisspeltVariables(cmd *cobra.Command) {
+	known := map[string]bool{}
+	for _, c := range cmd.Root().Commands() {
+		c.Flags().VisitAll(func(f *pflag.Flag) { known[environmentName(f.Name)] = true })
+	}
+	for _, entry := range os.Environ() {
+		variable, value, _ := strings.Cut(entry, "=")
+		name, ours := strings.CutPrefix(variable, "WEIR_")
+		if !ours || value == "" || known[variable] {
+			continue
+		}
+		if meant := resembling(cmd, strings.ReplaceAll(name, "_", "-"), min(2, len(name)/3)); len(meant) > 0 {
+			a.log.Warnf("%s is ignored: did you mean %s?", variable, environmentName(meant[0]))
+		}
+	}
+}
