@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 )
 
@@ -18,7 +17,7 @@ const (
 	usualRecords = 640_000
 )
 
-var defaultCases = []benchCase{
+var allCases = []benchCase{
 	{"raw", "16 shards, 640,000 JSON events of about 290 bytes, kept as bytes", compare("raw", usualEvents, usualRecords, false)},
 	{"typed", "the same events, decoded into 13 columns", compare("typed", usualEvents, usualRecords, true)},
 	{"kpl", "the same events in KPL aggregates of 50, typed", compare("KPL, typed", kplEvents, usualRecords, true)},
@@ -26,15 +25,11 @@ var defaultCases = []benchCase{
 	{"wide", "100,000 events of 100 columns, typed", compare("100 columns", wideEvents, 100_000, true)},
 	{"shards", "weir on 1,000 shards against 16, with as many records in all", growth("1,000 shards", 1000, 1)},
 	{"volume", "weir on ten times the records", growth("ten times the records", usualShards, 10)},
+	{"busy", "weir on 1,000 shards and ten times the records", growth("1,000 shards and ten times the records", 1000, 10)},
 	{"cores", "weir on two cores against one, fed recorded answers from memory", cores},
 	{"memory", "weir's peak memory on 64 shards of 10 MiB records, five times its budget", peakMemory},
 	{"latency", "put to sink at a 100 ms interval, 4,000 events a second, under the read limits", latency},
 }
-
-// allCases adds those that run only when named.
-var allCases = append(slices.Clip(defaultCases),
-	benchCase{"busy", "only if named: 1,000 shards and ten times the records, so that costs for each shard weigh less",
-		growth("1,000 shards and ten times the records", 1000, 10)})
 
 func (b *bench) workload(p payload, shards, records int) workload {
 	return workload{Payload: p, Shards: shards, Records: max(1, int(float64(records)*b.scale))}

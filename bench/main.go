@@ -71,7 +71,7 @@ func parseFlags(args []string) (options, error) {
 	case o.runs < 1 || !(o.scale > 0):
 		return o, errors.New("-runs and -scale must be above zero")
 	case *names == "":
-		o.cases = defaultCases
+		o.cases = allCases
 		return o, nil
 	}
 	for name := range strings.SplitSeq(*names, ",") {

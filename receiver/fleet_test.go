@@ -177,3 +177,17 @@ func TestSinkWhoseCommitsTimeOutIsStalled(t *testing.T) {
 		t.Error("the worker keeps its shards")
 	}
 }
+
+func TestLagGrowsWhileKinesisIsDown(t *testing.T) {
+	r := newRig(t, kinesistest.Config{})
+	rec := r.start(brisk, func(c *receiver.Config) { c.StallTimeout = time.Second })
+	r.put(1)
+	r.awaitLanded()
+	lag := func(ok func(time.Duration) bool) func() bool {
+		return func() bool { s := rec.Stats().Shards; return len(s) == 1 && ok(s[0].Lag) }
+	}
+	remove := r.server.Inject(kinesistest.Fault{Operation: "GetRecords", Kind: kinesistest.ServerError})
+	r.await("the lag to outlast a stall", lag(func(d time.Duration) bool { return d > 2*shortLease }))
+	remove()
+	r.await("the lag to go", lag(func(d time.Duration) bool { return d == 0 }))
+}

@@ -20,6 +20,7 @@ type progress struct {
 
 	mu      sync.Mutex
 	stats   ShardStats
+	pagedAt time.Time // when the last page came, or else when the lease was taken
 	pending []mark // oldest first
 }
 
@@ -40,7 +41,7 @@ func (p *progress) count(page *shard.Page) (records, bytes int64) {
 	defer p.mu.Unlock()
 	p.stats.Records += records
 	p.stats.Bytes += bytes
-	p.stats.Lag = page.Lag
+	p.stats.Lag, p.pagedAt = page.Lag, time.Now()
 	// Marks are kept a second apart, and within a bound while the store is down.
 	switch n := len(p.pending); {
 	case records == 0:
@@ -71,12 +72,13 @@ func (p *progress) checkpointed(position shard.Position) {
 	}
 }
 
-func (p *progress) snapshot() ShardStats {
+// snapshot also returns how long ago the last page came.
+func (p *progress) snapshot() (ShardStats, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stats := p.stats
 	if len(p.pending) > 0 {
 		stats.CheckpointAge = time.Since(p.pending[0].at)
 	}
-	return stats
+	return stats, time.Since(p.pagedAt)
 }

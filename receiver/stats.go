@@ -37,7 +37,8 @@ type ShardStats struct {
 	Records, Bytes   int64
 	Throttles        int64
 	ExpiredIterators int64
-	// Lag is how far the last page was behind the tip of the shard.
+	// Lag is how far the last page was behind the tip of the shard. While no page comes, as in an outage
+	// or behind a blocked sink, it is the time since the shard was read through.
 	Lag time.Duration
 	// Checkpoint is what the store holds.
 	Checkpoint shard.Progress
@@ -64,11 +65,25 @@ func (r *Receiver) Stats() Stats {
 	s.Watermark = totals.Watermark
 	for _, t := range w.held() {
 		if t.lease.Context().Err() == nil {
-			stats := t.snapshot()
-			stats.ID, stats.Checkpoint = t.id, t.lease.Progress()
-			s.Shards = append(s.Shards, stats)
+			s.Shards = append(s.Shards, t.shardStats())
 		}
 	}
 	slices.SortFunc(s.Shards, func(a, b ShardStats) int { return strings.Compare(a.ID, b.ID) })
 	return s
+}
+
+// overdue is how much later than the poll interval a page must be for the last one's lag to be stale.
+// An idle subscription sends an event about every five seconds.
+const overdue = 10 * time.Second
+
+func (t *tenure) shardStats() ShardStats {
+	stats, quiet := t.snapshot()
+	stats.ID, stats.Checkpoint = t.id, t.lease.Progress()
+	if !t.stopped.Load() && quiet > min(t.w.config.PollInterval+overdue, t.w.config.StallTimeout/2) {
+		stats.Lag += quiet
+		if through := t.lane.Status().Added.ReadThrough; !through.IsZero() {
+			stats.Lag = t.w.stream.Now().Sub(through) // which outlasts giving the shard up and taking it again
+		}
+	}
+	return stats
 }

@@ -50,6 +50,7 @@ func (w *worker) newTenure(l *lease.Lease) *tenure {
 	t := &tenure{w: w, id: id, log: w.log.WithField("shard", id), lease: l, lane: w.generator.Open(id, w.acceptDead)}
 	t.leaving, t.leave = context.WithCancelCause(w.reading)
 	t.abandoned, t.abandon = context.WithCancelCause(w.writing)
+	t.pagedAt = time.Now()
 	t.heard()
 	w.shardsMu.Lock()
 	defer w.shardsMu.Unlock()

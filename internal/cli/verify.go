@@ -35,7 +35,7 @@ workers, and exits 1 on a fault.`,
 				return err
 			}
 			if len(report.Faults) > 0 {
-				return fmt.Errorf("%s has %s: restore the files named and move strangers out, or replay the stream into a new folder",
+				return fmt.Errorf("%s has %s: mend each as its line says, or replay the stream into a new folder",
 					out, human.Counted(len(report.Faults), "fault"))
 			}
 			return nil

@@ -56,7 +56,7 @@ func TestLinks(t *testing.T) {
 }
 
 // userModule makes another module, which has each piece of Go in the manual as a package named after its
-// page, such as library1.
+// page, such as library1. A test goes beside the page's first piece.
 func userModule(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	write := func(name string, text []byte) {
@@ -72,11 +72,11 @@ func userModule(t *testing.T) (dir string) {
 	for path, text := range pages(t) {
 		page := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(path, "docs/"), ".md"), "/", "-")
 		for i, m := range goBlock.FindAllSubmatch(text, -1) {
-			name := "code.go"
+			name := fmt.Sprintf("%s%d/code.go", page, i+1)
 			if bytes.Contains(m[1], []byte("*testing.T")) {
-				name = "code_test.go"
+				name = fmt.Sprintf("%s1/code%d_test.go", page, i+1)
 			}
-			write(fmt.Sprintf("%s%d/%s", page, i+1, name), m[1])
+			write(name, m[1])
 		}
 	}
 	return dir
