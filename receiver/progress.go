@@ -21,7 +21,7 @@ type progress struct {
 	mu      sync.Mutex
 	stats   ShardStats
 	pagedAt time.Time // when the last page came, or else when the lease was taken
-	pending []mark // oldest first
+	pending []mark    // oldest first
 }
 
 // mark says when the records up to a position were read.
