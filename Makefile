@@ -20,7 +20,7 @@ build: need-go ## Build bin/weir
 	go build -ldflags '$(STAMP)' -o bin/weir ./cmd/weir
 
 test: need-go need-cc servers ## Test every module with the race detector, on third-party servers too
-	$(call each,go test -race -count=1 ./...)
+	$(call each,go test -race -vet=off -count=1 ./...)
 
 vet: need-go ## Run go vet on every module
 	$(call each,go vet ./...)
