@@ -12,6 +12,8 @@ const (
 	minSpanRows = 8
 	// waveBytes is about how much of a batch is held as a copy at one time.
 	waveBytes = 32 << 20
+	// A copy's offsets have 32 bits. In a batch that could overflow them, no sample is trusted.
+	maxSampledBytes = 1 << 30
 )
 
 // Regroup calls write with each part once, a few at a time; index says which ones. Parts whose rows
@@ -19,9 +21,12 @@ const (
 // call. That is several times cheaper than a cache miss for each value deep within an encoder.
 func Regroup(ctx context.Context, t *Table, parts []Part, write func(t *Table, parts []Part, index []int) error) error {
 	var inPlace, wave []int
-	size := 0
+	size, sizeOf := 0, t.Estimate
+	if t.bytes() > maxSampledBytes {
+		sizeOf = t.exactSize
+	}
 	for i, p := range parts {
-		n := t.Estimate(p.Columns, p.Spans)
+		n := sizeOf(p.Columns, p.Spans)
 		if len(parts) == 1 || Rows(p.Spans) >= minSpanRows*len(p.Spans) || n > waveBytes {
 			inPlace = append(inPlace, i)
 			continue
@@ -81,4 +86,22 @@ func writeCopy(ctx context.Context, t *Table, parts []Part, index []int, write f
 		return err
 	}
 	return write(gathered, moved, index)
+}
+
+func (t *Table) bytes() int {
+	size := 0
+	for _, arrays := range t.Columns {
+		for i, r := range t.Records {
+			size += arrays[i].Size(0, int(r.NumRows()))
+		}
+	}
+	return size
+}
+
+func (t *Table) exactSize(columns []int, spans []Span) int {
+	size := 0
+	for _, s := range spans {
+		size += t.Size(columns, s)
+	}
+	return size
 }

@@ -97,3 +97,31 @@ func TestEachReportsFailures(t *testing.T) {
 		t.Errorf("after a cancel: %v", err)
 	}
 }
+
+// A sample can miss every large row, and a copy of more than 2 GiB has no valid offsets.
+func TestRegroupSeesLargeRowsThatASampleMisses(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "data", Type: arrow.BinaryTypes.Binary}}, nil)
+	small := []any{[]byte("x")}
+	record := testrows.Rows(schema, small, small, []any{make([]byte, 10<<20)})
+	batch, err := table.New(schema, slices.Repeat([]arrow.Record{record}, 220))
+	if err != nil {
+		t.Fatal(err)
+	}
+	parts := []table.Part{{Columns: []int{0}}, {Columns: []int{0}}}
+	for i := range int32(len(batch.Records)) {
+		parts[0].Spans = append(parts[0].Spans, table.Span{Record: i, Lo: 0, Hi: 1}, table.Span{Record: i, Lo: 2, Hi: 3})
+		parts[1].Spans = append(parts[1].Spans, table.Span{Record: i, Lo: 1, Hi: 2})
+	}
+	if n := batch.Estimate(parts[0].Columns, parts[0].Spans); n > 1<<20 {
+		t.Fatalf("the sample found a large row: %d bytes", n)
+	}
+	err = table.Regroup(t.Context(), batch, parts, func(from *table.Table, _ []table.Part, index []int) error {
+		if from != batch && slices.Contains(index, 0) {
+			t.Error("a part of 2,200 MiB was copied")
+		}
+		return nil
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
