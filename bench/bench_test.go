@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/testenv"
 )
@@ -114,5 +115,22 @@ func TestPayloadsHaveTheSizesThatTheCasesName(t *testing.T) {
 	}
 	if got := len(newGenerator().record(nil, hugeLines)); got < 9<<20 || got > hugeRecordBytes {
 		t.Errorf("a record of lines has %d bytes, want 9 to 10 MiB", got)
+	}
+}
+
+func TestLatencyNeedsEveryTimedRow(t *testing.T) {
+	w := workload{Shards: 2, PerSecond: 100}
+	s := &timedSink{from: time.Unix(0, 0), until: time.Unix(1, 0)}
+	for range 97 {
+		s.note("a", s.from, s.until, s.until)
+	}
+	s.note("a", s.until, s.until, s.until)
+	s.note("a", s.until, s.until, s.until)
+	if s.check(w) == nil {
+		t.Error("a percentile is given while one shard's rows are still to come")
+	}
+	s.note("b", s.until, s.until, s.until)
+	if err := s.check(w); err != nil {
+		t.Error(err)
 	}
 }

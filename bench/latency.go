@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow/array"
@@ -37,8 +38,8 @@ func runLatency(ctx context.Context, j job) (outcome, error) {
 	if err != nil {
 		return out, err
 	}
-	if float64(len(sink.toSink)) < 0.95*j.Duration.Seconds()*float64(j.Workload.PerSecond) {
-		return out, errors.New("too few of the timed rows arrived: the machine is too busy, or weir fell behind")
+	if err := sink.check(j.Workload); err != nil {
+		return out, err
 	}
 	out.ToSink, out.ToCommit = p99(sink.toSink), p99(sink.toCommit)
 	return out, nil
@@ -48,6 +49,16 @@ type timedSink struct {
 	microbatch.ExactlyOnceSink
 	from, until      time.Time
 	toSink, toCommit []time.Duration
+	past             []string // the shards that have given a row put after the timed ones
+}
+
+// check demands every timed row: those that never came are the slowest, and
+// would flatter the percentile. A shard's rows come in order.
+func (s *timedSink) check(w workload) error {
+	if len(s.past) < w.Shards || float64(len(s.toSink)) < 0.95*s.until.Sub(s.from).Seconds()*float64(w.PerSecond) {
+		return errors.New("not all of the timed rows arrived: the machine is too busy, or weir fell behind")
+	}
+	return nil
 }
 
 func (s *timedSink) Commit(ctx context.Context, b *microbatch.Batch) error {
@@ -57,15 +68,24 @@ func (s *timedSink) Commit(ctx context.Context, b *microbatch.Batch) error {
 	}
 	committed := time.Now()
 	for _, r := range b.Records() {
+		shards := r.Column(r.Schema().FieldIndices("_shard_id")[0]).(*array.String)
 		arrivals := r.Column(r.Schema().FieldIndices("_arrival_time")[0]).(*array.Timestamp)
-		for _, micros := range arrivals.TimestampValues() {
-			if put := time.UnixMicro(int64(micros)); !put.Before(s.from) && put.Before(s.until) {
-				s.toSink = append(s.toSink, handed.Sub(put))
-				s.toCommit = append(s.toCommit, committed.Sub(put))
-			}
+		for i, micros := range arrivals.TimestampValues() {
+			s.note(shards.Value(i), time.UnixMicro(int64(micros)), handed, committed)
 		}
 	}
 	return nil
+}
+
+func (s *timedSink) note(shard string, put, handed, committed time.Time) {
+	switch {
+	case put.Before(s.from):
+	case put.Before(s.until):
+		s.toSink = append(s.toSink, handed.Sub(put))
+		s.toCommit = append(s.toCommit, committed.Sub(put))
+	case !slices.Contains(s.past, shard):
+		s.past = append(s.past, strings.Clone(shard)) // it points into the batch
+	}
 }
 
 func p99(times []time.Duration) time.Duration {
