@@ -47,7 +47,7 @@ type tenure struct {
 
 func (w *worker) newTenure(l *lease.Lease) *tenure {
 	id := l.Shard().ID
-	t := &tenure{w: w, id: id, log: w.log.WithField("shard", id), lease: l, lane: w.generator.Open(id, w.acceptDead)}
+	t := &tenure{w: w, id: id, log: w.log.WithField("shard", id), lease: l, lane: w.generator.Open(l.Context(), id, w.acceptDead)}
 	t.leaving, t.leave = context.WithCancelCause(w.reading)
 	t.abandoned, t.abandon = context.WithCancelCause(w.writing)
 	t.pagedAt = time.Now()

@@ -26,7 +26,7 @@ func run(t *testing.T, c Config, duration time.Duration) error {
 	}
 	c.Log, _ = logtest.NewNullLogger()
 	c.Generator, c.Interval, c.Timeout = g, time.Second, time.Minute
-	lane, e := g.Open("a", false), New(c)
+	lane, e := g.Open(t.Context(), "a", false), New(c)
 	defer lane.Close()
 	done := make(chan error)
 	go func() { done <- e.Run(t.Context()) }()
@@ -106,5 +106,30 @@ func TestCommonestReasonIgnoresTheValue(t *testing.T) {
 	})
 	if reason != `column "id": not whole: 3.5` || count != 3 {
 		t.Errorf("%d of %q", count, reason)
+	}
+}
+
+func TestRowsOfALostLeaseAreNotWrittenThoughNobodyHasDroppedThemYet(t *testing.T) {
+	g, err := generator.New(generator.Config{Decoder: blockgen.Raw()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	lease, lose := context.WithCancel(t.Context())
+	var page shard.Page
+	page.Append(shard.Record{Sequence: []byte("1")})
+	for _, lane := range []*generator.Lane{g.Open(lease, "lost", false), g.Open(t.Context(), "held", false)} {
+		defer lane.Close()
+		if err := lane.Add(t.Context(), &page); err != nil {
+			t.Error(err)
+		}
+	}
+	lose()
+	var written []shard.Range
+	e := New(Config{Generator: g, Timeout: time.Minute, Sink: microbatch.SinkFunc(func(_ context.Context, b *microbatch.Batch) error {
+		written = b.Ranges()
+		return nil
+	})})
+	if err := e.write(t.Context(), g.Cut()); err != nil || len(written) != 1 || written[0].Shard != "held" {
+		t.Errorf("wrote %+v (%v)", written, err)
 	}
 }

@@ -53,7 +53,7 @@ func (e *Engine) write(ctx context.Context, cut generator.Cut) error {
 	}
 }
 
-func dropped(b *generator.Block) bool { return b.Lane.Status().Err != nil }
+func dropped(b *generator.Block) bool { return b.Lane.Void() }
 
 // assemble joins each lane's ranges into one. The batch borrows the blocks' records.
 func (e *Engine) assemble(blocks []*generator.Block, watermark time.Time) (batch *microbatch.Batch, size int64) {

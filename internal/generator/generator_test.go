@@ -128,7 +128,7 @@ func TestEveryRecordComesOutOnceInJoinedRanges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		batchSize := rapid.Int64Range(1, 50_000).Draw(t, "batch size")
 		g := newGenerator(t, Config{MaxBatchSize: batchSize})
-		lanes := []*Lane{g.Open("a", false), g.Open("b", false)}
+		lanes := []*Lane{g.Open(t.Context(), "a", false), g.Open(t.Context(), "b", false)}
 		sent, got, at := map[string][]string{}, map[string][]string{}, map[string]shard.Position{}
 		take := func() bool {
 			cut := g.Cut()
@@ -179,7 +179,7 @@ func TestDeadLettersKeepTheirElementNumbers(t *testing.T) {
 	g := newGenerator(t, Config{Decoder: words{}})
 	page := pageOf(1, "1 bad 2", "", "bad")
 	page.Append(shard.Record{Sequence: []byte("4"), Data: []byte("7"), Err: errors.New("damaged part")})
-	mustAdd(t, g.Open("a", true), page)
+	mustAdd(t, g.Open(t.Context(), "a", true), page)
 	rows, cut := drain(g)
 	var dead []string
 	for _, d := range cut.Blocks[0].DeadLetters {
@@ -192,7 +192,7 @@ func TestDeadLettersKeepTheirElementNumbers(t *testing.T) {
 
 func TestRefusedDeadLetterCutsBeforeItsRecord(t *testing.T) {
 	g := newGenerator(t, Config{Decoder: words{}})
-	l := g.Open("a", false)
+	l := g.Open(t.Context(), "a", false)
 	err := l.Add(t.Context(), pageOf(1, "1", "2 bad 3", "4"))
 	if _, ok := errors.AsType[*blockgen.DeadLetterError](err); !ok {
 		t.Fatalf("got %v", err)
@@ -206,9 +206,9 @@ func TestRefusedDeadLetterCutsBeforeItsRecord(t *testing.T) {
 func TestFaultyDecoderFailsOnlyItsLane(t *testing.T) {
 	for word, want := range map[string]string{"panic": "panicked: oh no", "lie": "reported 2 rows but built 1"} {
 		g := newGenerator(t, Config{Decoder: words{}})
-		faulty := g.Open("a", true)
+		faulty := g.Open(t.Context(), "a", true)
 		_ = faulty.Add(t.Context(), pageOf(1, "1", word))
-		mustAdd(t, g.Open("b", true), pageOf(1, "1"))
+		mustAdd(t, g.Open(t.Context(), "b", true), pageOf(1, "1"))
 		rows, _ := drain(g)
 		if err := faulty.Status().Err; !slices.Equal(rows, []string{"b/1/0"}) || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: rows %q, error %v", word, rows, err)
@@ -219,7 +219,7 @@ func TestFaultyDecoderFailsOnlyItsLane(t *testing.T) {
 func TestDropTakesQueuedAndFillingRowsOfOneShard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGenerator(t, Config{BlockInterval: time.Second})
-		a, b := g.Open("a", false), g.Open("b", false)
+		a, b := g.Open(t.Context(), "a", false), g.Open(t.Context(), "b", false)
 		mustAdd(t, a, pageOf(1, "x"))
 		time.Sleep(time.Second)
 		mustAdd(t, a, pageOf(2, "x"))
@@ -245,7 +245,7 @@ func TestDropTakesQueuedAndFillingRowsOfOneShard(t *testing.T) {
 
 func TestGapMarksTheNextRangeThatAdvances(t *testing.T) {
 	g := newGenerator(t, Config{})
-	l := g.Open("a", false)
+	l := g.Open(t.Context(), "a", false)
 	mustAdd(t, l, &shard.Page{Gap: true, Progress: shard.Progress{ReadThrough: t0}})
 	var got []shard.Skip
 	for n := 1; n <= 3; n++ {
@@ -297,7 +297,7 @@ func TestFetchesWaitInTurnAndNeverCut(t *testing.T) {
 
 func TestFetchTooLargeForTheBudgetDoesNotWaitForTheInterval(t *testing.T) {
 	g := newGenerator(t, Config{MaxMemory: 1 << 20})
-	mustAdd(t, g.Open("a", false), pageOf(1, "x"))
+	mustAdd(t, g.Open(t.Context(), "a", false), pageOf(1, "x"))
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	release, err := g.Reserve(ctx, 10<<20)
@@ -314,7 +314,7 @@ func TestExpandingInputStaysNearTheBudget(t *testing.T) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			mustAdd(t, g.Open("a", false), pageOf(1, slices.Repeat([]string{strings.Repeat("1 ", 1000)}, 300)...))
+			mustAdd(t, g.Open(t.Context(), "a", false), pageOf(1, slices.Repeat([]string{strings.Repeat("1 ", 1000)}, 300)...))
 		}()
 		total := 0
 		for range 1000 {
@@ -335,8 +335,8 @@ func TestRecordCapHoldsAcrossShards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGenerator(t, Config{MaxRecordsPerSecond: 100})
 		began := time.Now()
-		mustAdd(t, g.Open("a", false), pageOf(1, make([]string, 500)...))
-		mustAdd(t, g.Open("b", false), pageOf(1, make([]string, 510)...))
+		mustAdd(t, g.Open(t.Context(), "a", false), pageOf(1, make([]string, 500)...))
+		mustAdd(t, g.Open(t.Context(), "b", false), pageOf(1, make([]string, 510)...))
 		if took := time.Since(began).Round(time.Millisecond); took != 10*time.Second {
 			t.Errorf("1010 records took %s, want 10 s after a burst of 10", took)
 		}
@@ -359,18 +359,18 @@ func TestWatermark(t *testing.T) {
 	}
 
 	g := newGenerator(t, Config{})
-	a, b := g.Open("a", false), g.Open("b", false)
+	a, b := g.Open(t.Context(), "a", false), g.Open(t.Context(), "b", false)
 	mustAdd(t, a, pageOf(50, "x"))
 	expect(g, "a shard has not been heard from", -1)
 	mustAdd(t, b, pageOf(20, "x"))
 	expect(g, "the slower shard", 20)
 	mustAdd(t, b, idleAt(20, 90))
 	expect(g, "an idle shard follows the clock", 50)
-	mustAdd(t, g.Open("c", false), pageOf(5, "x"))
+	mustAdd(t, g.Open(t.Context(), "c", false), pageOf(5, "x"))
 	expect(g, "a new shard that is behind", 50)
 
 	g = newGenerator(t, Config{Decoder: words{}, EventTime: "ts"})
-	a, b = g.Open("a", false), g.Open("b", false)
+	a, b = g.Open(t.Context(), "a", false), g.Open(t.Context(), "b", false)
 	mustAdd(t, a, pageOf(100, "40 30"))
 	mustAdd(t, b, pageOf(100, "10"))
 	expect(g, "the slower shard, by column", 10)
@@ -382,7 +382,7 @@ func TestWatermark(t *testing.T) {
 	expect(g, "an event from the future counts as of its arrival", 120)
 
 	g = newGenerator(t, Config{Decoder: words{}, EventTime: "ts"})
-	a, b = g.Open("a", false), g.Open("b", false)
+	a, b = g.Open(t.Context(), "a", false), g.Open(t.Context(), "b", false)
 	mustAdd(t, a, pageOf(100, "90"))
 	last := idleAt(10, 10)
 	last.CaughtUp = false
@@ -394,9 +394,9 @@ func TestWatermark(t *testing.T) {
 	expect(g, "a shard that has ended is not idle: its children have rows", -1)
 
 	g = newGenerator(t, Config{})
-	a = g.Open("a", false)
+	a = g.Open(t.Context(), "a", false)
 	mustAdd(t, a, pageOf(50, "x"))
-	b = g.Open("b", false)
+	b = g.Open(t.Context(), "b", false)
 	mustAdd(t, b, pageOf(10, "x"))
 	expect(g, "before a conflict", 10)
 	mustAdd(t, b, pageOf(40, "x"))

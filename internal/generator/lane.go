@@ -23,6 +23,7 @@ type Lane struct {
 	g          *Generator
 	shard      string
 	acceptDead bool
+	held       context.Context // ends with the shard's lease
 	changed    chan struct{}
 
 	work   sync.Mutex // held while decoding
@@ -54,9 +55,9 @@ func same(a, b shard.Progress) bool {
 }
 
 // Open adds a lane, which holds the watermark back from now until Close. Without acceptDeadLetters,
-// Add fails at the first one.
-func (g *Generator) Open(shardID string, acceptDeadLetters bool) *Lane {
-	l := &Lane{g: g, shard: shardID, acceptDead: acceptDeadLetters, changed: make(chan struct{}, 1)}
+// Add fails at the first one. Its rows are void from the moment that held ends.
+func (g *Generator) Open(held context.Context, shardID string, acceptDeadLetters bool) *Lane {
+	l := &Lane{g: g, shard: shardID, acceptDead: acceptDeadLetters, held: held, changed: make(chan struct{}, 1)}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lanes = append(g.lanes, l)
@@ -296,6 +297,10 @@ func (l *Lane) Acknowledge(b *Block) {
 	l.status.Durable = shard.Progress{Position: b.Range.To, ReadThrough: b.Range.ReadThrough}
 	signal(l.changed)
 }
+
+// Void reports whether the lane's blocks must not be written. It does not wait for the owner to notice a
+// lost lease and call Drop: a cut may come first.
+func (l *Lane) Void() bool { return l.held.Err() != nil || l.Status().Err != nil }
 
 // Changed signals an acknowledgement or a drop.
 func (l *Lane) Changed() <-chan struct{} { return l.changed }
