@@ -38,8 +38,7 @@ func (p *processor) read(ctx context.Context, from shard.Progress) {
 		Budget:          p,
 		OnEvent:         p.observe,
 	}, p)
-	cancelled := ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
-	if err != nil && !cancelled && !errors.Is(err, generator.ErrDropped) {
+	if err != nil && !errors.Is(err, generator.ErrDropped) {
 		w.fail(err)
 	}
 }
